@@ -1,0 +1,3 @@
+from fmseq.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Our fast paths, timed beside their baselines in one run."""

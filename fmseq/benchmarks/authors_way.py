@@ -1,0 +1,19 @@
+"""FMSeq computed as its authors compute it: every position of a full canvas, and the head at each of them."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from fmseq.methods.canvas import Layout
+from fmseq.methods.fmseq import FMSeq
+
+
+class AuthorsWay(FMSeq):
+    """To be used with `canvas: full`. It keeps our fused attention, so the comparison errs in its favour."""
+
+    def rounding_loss(self, layout: Layout) -> Tensor:
+        logits = self.embedding.logits(self.embedding(layout.ids)).flatten(0, 1)
+        return functional.cross_entropy(logits, layout.ids.flatten(), reduction="none").view_as(layout.ids).mean(-1)
+
+    def round(self, estimate: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
+        tokens, log_probs = self.embedding.round(estimate.flatten(0, 1))
+        return tokens[window.flatten()], log_probs[window.flatten()]

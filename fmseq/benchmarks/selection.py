@@ -1,0 +1,55 @@
+"""MBR against NLTK's `sentence_bleu` on every pair of candidates."""
+
+import itertools
+import math
+import random
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+
+from fmseq.benchmarks.timing import race
+from fmseq.data.pairs import read_pairs
+from fmseq.data.prepare import prepare
+from fmseq.experiments.plan import Plan
+from fmseq.files import Json
+from fmseq.metrics.mbr import mbr
+
+CANDIDATES = 10
+ROUNDS = 5
+
+
+def pairwise_nltk(candidates: Sequence[str]) -> int:
+    words, smoothing = [text.split() for text in candidates], SmoothingFunction().method4
+    totals = [
+        math.fsum(sentence_bleu([other], one, smoothing_function=smoothing) for j, other in enumerate(words) if i != j)
+        for i, one in enumerate(words)
+    ]
+    return totals.index(max(totals))
+
+
+def selection(plan: Plan, task: str, rows: int | None) -> Json:
+    """Candidates are test references with a quarter of their words dropped or changed, so few are equal."""
+    prepare(plan, task)
+    generator = random.Random(0)
+    pairs = itertools.islice(read_pairs(plan.data(task).folder / "test.jsonl"), rows or 1000)
+    sets = [[_spoil(target, source, generator) for _ in range(CANDIDATES)] for source, target in pairs]
+    ours: list[int] = []
+    theirs: list[int] = []
+
+    def choose(method: Callable[[Sequence[str]], int], choices: list[int], turn: int) -> int:
+        choices.extend(map(method, sets[turn::ROUNDS]))
+        return len(sets[turn::ROUNDS])
+
+    result = race(
+        [partial(choose, mbr, ours, turn) for turn in range(ROUNDS)],
+        [partial(choose, pairwise_nltk, theirs, turn) for turn in range(ROUNDS)],
+        "rows",
+    )
+    same = sum(one == other for one, other in zip(ours, theirs, strict=True))
+    return result | {"rows": len(sets), "candidates": CANDIDATES, "same_choices": same}
+
+
+def _spoil(target: str, source: str, generator: random.Random) -> str:
+    others = source.split() or [""]
+    return " ".join(generator.choices([word, "", generator.choice(others)], [6, 1, 1])[0] for word in target.split())

@@ -1,0 +1,68 @@
+"""The `fmseq` command. Each subcommand imports what it needs when it runs, so the light ones start at once."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from fmseq.cli import experiment, stages, texts
+from fmseq.errors import UserError
+
+log = logging.getLogger("fmseq")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="fmseq", description="Few-step text generation by flow matching.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for group in (texts, experiment, stages):
+        group.register(commands)
+    options = parser.parse_args(arguments)
+
+    with _logging_to(options.log):
+        try:
+            options.run(options)
+        except BrokenPipeError:
+            # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except UserError as error:
+            log.error("%s", error)
+            return 1
+        except OSError as error:
+            log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+            return 1
+        except KeyboardInterrupt:
+            log.error("interrupted")
+            return 130
+        except Exception:
+            log.exception("unexpected failure")
+            return 1
+    return 0
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        return prefix + super().format(record)
+
+
+@contextmanager
+def _logging_to(path: Path | None) -> Iterator[None]:
+    """Messages go to the terminal too, so that a failed job explains itself without a trip to its log."""
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handlers.append(logging.FileHandler(path, encoding="utf-8"))
+    log.setLevel(logging.INFO)
+    for handler in handlers:
+        handler.setFormatter(_Formatter())
+        log.addHandler(handler)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            log.removeHandler(handler)
+            handler.close()

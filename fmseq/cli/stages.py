@@ -1,0 +1,95 @@
+"""Private: the commands that only the workflow's rules call. They may change in any release."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fmseq.cli.options import Commands, add_command, load_plan
+from fmseq.experiments.decodes import DecodeId
+from fmseq.files import Json
+
+if TYPE_CHECKING:
+    from fmseq.experiments.plan import Plan, Result
+    from fmseq.metrics.outputs import Output
+
+log = logging.getLogger(__name__)
+
+
+def register(commands: Commands) -> None:
+    add_command(commands, _prepare, "task", config=True)
+    add_command(commands, _tokenize, "task", "tokenizer", config=True)
+    for run in (_decode, _score, _bertscore):
+        add_command(commands, run, "task", "system", "split", "setting", config=True)
+    add_command(commands, _tune, "task", "system", "name", config=True)
+    add_command(commands, _tabulate, "task", "table", config=True)
+    add_command(commands, _plot, "task", "table").add_argument("outputs", type=Path, nargs="+")
+
+
+def _prepare(options: Namespace) -> None:
+    from fmseq.data.prepare import prepare
+
+    prepare(load_plan(options), options.task)
+
+
+def _tokenize(options: Namespace) -> None:
+    from fmseq.data.store import tokenize
+
+    plan = load_plan(options, read_sources=False)
+    tokenize(plan, options.task, plan.user_of_tokens(options.task, options.tokenizer))
+
+
+def _decode(options: Namespace) -> None:
+    from fmseq.decoding.stage import decode
+
+    decode(*_plan_and_decode(options))
+
+
+def _tune(options: Namespace) -> None:
+    from fmseq.decoding.tuning import tune
+
+    tune(load_plan(options, read_sources=False), options.task, options.system, options.name)
+
+
+def _score(options: Namespace) -> None:
+    from fmseq.metrics.scores import empty_warning, score
+
+    plan, which = _plan_and_decode(options)
+    scores = _measure(plan.decode(which), plan.scores(which), score)
+    if warning := empty_warning(scores["metrics"]["empty_rate"]):
+        log.warning("%s/%s on %s: %s", which.system, which.setting, which.task, warning)
+
+
+def _bertscore(options: Namespace) -> None:
+    from fmseq.evaluation.bertscore import bertscore
+
+    plan, which = _plan_and_decode(options)
+    model = str(plan.task(which.task).bertscore)
+    _measure(plan.decode(which), plan.bertscore(which), lambda outputs: bertscore(outputs, model))
+
+
+def _tabulate(options: Namespace) -> None:
+    from fmseq.reporting.tables import tabulate
+
+    tabulate(load_plan(options), options.task, options.table)
+
+
+def _plot(options: Namespace) -> None:
+    from fmseq.reporting.figures import plot_steps
+
+    plot_steps(options.task, Path(options.table), options.outputs)
+
+
+def _plan_and_decode(options: Namespace) -> tuple["Plan", DecodeId]:
+    which = DecodeId(options.task, options.system, options.split, options.setting)
+    return load_plan(options, read_sources=False), which
+
+
+def _measure(decoded: "Result", result: "Result", metric: Callable[[list["Output"]], Json]) -> Json:
+    from fmseq.metrics.outputs import read_outputs
+
+    record = decoded.read()
+    scores = metric(read_outputs(decoded.folder / "selected.jsonl"))
+    result.write({name: record[name] for name in ("key", "settings", "passes")} | scores)
+    return scores

@@ -1,0 +1,1 @@
+"""Pairs of texts, tokenizers, token stores and batches."""

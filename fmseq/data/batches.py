@@ -1,0 +1,77 @@
+"""Batches of similar length, in an order that follows from the seed and the step alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmseq.data.store import TokenStore
+
+# Rows are sorted by length within pools of this many batches: little padding, yet other companions in each epoch.
+POOL_BATCHES = 50
+PADDING_WORTH_A_PASS = 1 / 16
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: Tensor
+    """(rows, longest); whatever lies past a row's length means nothing."""
+    lengths: Tensor
+    """(rows,)"""
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int] | np.ndarray], device: torch.device) -> "Tokens":
+        lengths = [len(row) for row in rows]
+        ids = np.zeros((len(rows), max(1, *lengths)), np.int64)
+        for padded, row in zip(ids, rows, strict=True):
+            padded[: len(row)] = row
+        return cls(torch.from_numpy(ids).to(device), torch.tensor(lengths, device=device))
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: np.ndarray
+    source: Tokens
+    target: Tokens
+
+    @classmethod
+    def of(cls, store: TokenStore, rows: np.ndarray, device: torch.device) -> "Batch":
+        source, target = (Tokens.of([side(row) for row in rows], device) for side in (store.source, store.target))
+        return cls(rows, source, target)
+
+
+def epoch_batches(positions: np.ndarray, batch_size: int, seed: int, epoch: int) -> np.ndarray:
+    """Row numbers, (batches, batch_size). The rows that do not fill a batch differ from epoch to epoch."""
+    random = np.random.default_rng([seed, epoch])
+    batch_size = min(batch_size, len(positions))
+    order = random.permutation(len(positions))[: len(positions) // batch_size * batch_size]
+    for start in range(0, len(order), POOL_BATCHES * batch_size):
+        pool = order[start : start + POOL_BATCHES * batch_size]
+        pool[:] = pool[np.argsort(positions[pool], kind="stable")]
+    return random.permutation(order.reshape(-1, batch_size))
+
+
+def training_batches(positions: np.ndarray, batch_size: int, seed: int, step: int = 0) -> Iterator[np.ndarray]:
+    """The rows of each batch from `step` on, for ever."""
+    epoch, offset = divmod(step, max(1, len(positions) // batch_size))
+    while True:
+        yield from epoch_batches(positions, batch_size, seed, epoch)[offset:]
+        epoch, offset = epoch + 1, 0
+
+
+def passes(positions: np.ndarray, limit: int) -> list[np.ndarray]:
+    """Group the indices of `positions` by length, so that no padded group exceeds `limit` unless it is one row.
+
+    A group also ends where its padding would cost more than starting another pass.
+    """
+    order = np.argsort(-positions, kind="stable")
+    groups = []
+    while len(order):
+        longest = max(1, int(positions[order[0]]))
+        padding = np.cumsum(longest - positions[order[: limit // longest]])
+        count = max(1, int(np.sum(padding <= limit * PADDING_WORTH_A_PASS)))
+        groups.append(order[:count])
+        order = order[count:]
+    return groups

@@ -1,0 +1,82 @@
+"""The tokenise stage, and the memory-mapped training set that it writes.
+
+A store is two flat files: `ids.bin` holds every source and target in turn (int32), and `ends.bin` where each one ends
+(int64). Nothing is cut or padded, so methods with different canvases share a store.
+"""
+
+import itertools
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from fmseq.data.pairs import Pair, read_pairs
+from fmseq.data.prepare import prepare
+from fmseq.data.tokenizers import Tokenizer
+from fmseq.errors import UserError
+from fmseq.experiments.plan import Plan
+from fmseq.files import atomic, checksum, fingerprint
+
+log = logging.getLogger(__name__)
+
+CHUNK_ROWS = 10_000
+
+
+class TokenStore:
+    def __init__(self, folder: Path) -> None:
+        self._ids = np.asarray(np.memmap(folder / "ids.bin", "<i4", "r"))
+        self._ends = np.asarray(np.memmap(folder / "ends.bin", "<i8", "r"))
+        lengths = np.diff(self._ends).astype(np.int32)
+        self.source_lengths, self.target_lengths = lengths[0::2], lengths[1::2]
+
+    def __len__(self) -> int:
+        return len(self.source_lengths)
+
+    def source(self, row: int) -> np.ndarray:
+        return self._ids[self._ends[2 * row] : self._ends[2 * row + 1]]
+
+    def target(self, row: int) -> np.ndarray:
+        return self._ids[self._ends[2 * row + 1] : self._ends[2 * row + 2]]
+
+
+def write_store(folder: Path, tokenizer: Tokenizer, pairs: Iterable[Pair]) -> None:
+    remaining, total = iter(pairs), 0
+    with (
+        atomic(folder / "ids.bin") as ids_path,
+        atomic(folder / "ends.bin") as ends_path,
+        ids_path.open("wb") as ids,
+        ends_path.open("wb") as ends,
+    ):
+        ends.write(np.zeros(1, "<i8").tobytes())
+        while chunk := list(itertools.islice(remaining, CHUNK_ROWS)):
+            sources, targets = zip(*chunk, strict=True)
+            encoded = zip(tokenizer.encode(sources), tokenizer.encode(targets, target=True), strict=True)
+            texts = list(itertools.chain.from_iterable(encoded))
+            ids.write(np.fromiter(itertools.chain.from_iterable(texts), "<i4").tobytes())
+            stops = total + np.cumsum([len(text) for text in texts])
+            ends.write(stops.astype("<i8").tobytes())
+            total = stops[-1]
+        if not total:
+            raise UserError("every training pair is empty")
+
+
+def tokenize(plan: Plan, task: str, system: str) -> None:
+    data, result = plan.data(task), plan.tokens(task, system)
+    data.read()
+    train = data.folder / "train.jsonl"
+    tokenizer = Tokenizer.fit(plan.recipe(task, system).tokenizer, plan.task(task).normalizer, read_pairs(train))
+    result.path.unlink(missing_ok=True)
+    write_store(result.folder, tokenizer, read_pairs(train))
+    tokenizer.save(result.folder)
+    contents = [checksum(result.folder / name) for name in ("tokenizer.json", "ids.bin", "ends.bin")]
+    result.write({"vocabulary": tokenizer.vocabulary.size, "checksum": fingerprint(contents)})
+    log.info("%s: tokenised with a vocabulary of %s", task, f"{tokenizer.vocabulary.size:,}")
+
+
+def ensure_tokens(plan: Plan, task: str, system: str) -> None:
+    """Run the two data stages unless they are current, for commands that are used without Snakemake."""
+    if not plan.data(task).is_current():
+        prepare(plan, task)
+    if not plan.tokens(task, system).is_current():
+        tokenize(plan, task, system)

@@ -1,0 +1,195 @@
+"""Four kinds of tokens behind one class, which is saved as one JSON file."""
+
+import base64
+import io
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Protocol
+
+from fmseq.data.pairs import Pair
+from fmseq.errors import UserError
+from fmseq.files import FORMAT, Json, json_line, read_lines, read_record, write_text
+from fmseq.metrics.normalizers import normalizer
+from fmseq.settings import Normalizer, TokenizerSettings
+
+SENTENCEPIECE_SAMPLE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The number of tokens and the reserved ids. `start` and `end` are BERT's [CLS] and [SEP]."""
+
+    size: int
+    pad: int = 0
+    unknown: int = 1
+    start: int = 2
+    end: int = 3
+    mask: int = 4
+    blank: int = 5
+    placeholder: int = 6
+
+    @property
+    def reserved(self) -> set[int]:
+        return {value for name, value in asdict(self).items() if name != "size"}
+
+
+_RESERVED = len(Vocabulary(0).reserved)
+
+
+class _Codec(Protocol):
+    vocabulary: Vocabulary
+
+    def encode(self, texts: list[str], target: bool) -> list[list[int]]: ...
+    def decode(self, ids: list[int]) -> str: ...
+
+
+class Tokenizer:
+    """Text to ids and back. Text that looks like a special token, such as "[SEP]", stays text."""
+
+    def __init__(self, state: Json) -> None:
+        self._state = state
+        self.normalize = normalizer(state["normalizer"])
+        self._codec = _CODECS.get(state["kind"], _Symbols)(state)
+        self.vocabulary = self._codec.vocabulary
+        self._reserved = self.vocabulary.reserved
+
+    @classmethod
+    def fit(cls, settings: TokenizerSettings, normalize: Normalizer, pairs: Iterable[Pair]) -> "Tokenizer":
+        clean = normalizer(normalize)
+        cleaned = ((clean(source), clean(target)) for source, target in pairs)
+        learn = {"wordpiece": _fetch_wordpiece, "sentencepiece": _learn_sentencepiece}.get(
+            settings.kind, _count_symbols
+        )
+        return cls({"format": FORMAT, "kind": settings.kind, "normalizer": normalize} | learn(settings, cleaned))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Tokenizer":
+        return cls(read_record(folder / "tokenizer.json"))
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / "tokenizer.json", json_line(self._state))
+
+    def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
+        return self._codec.encode([self.normalize(text) for text in texts], target)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """A target's text, without the reserved tokens."""
+        return self.normalize(self._codec.decode([each for each in ids if each not in self._reserved]))
+
+
+def _split(text: str, kind: str) -> list[str]:
+    return list(text) if kind == "characters" else text.split()
+
+
+def _count_symbols(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
+    target_kind = settings.target_kind or settings.kind
+    counts: Counter[str] = Counter()
+    for source, target in pairs:
+        counts.update(_split(source, settings.kind) + _split(target, target_kind))
+    commonest = sorted(counts, key=lambda symbol: (-counts[symbol], symbol))
+    return {"target_kind": target_kind, "symbols": commonest[: settings.size - _RESERVED]}
+
+
+class _Symbols:
+    """Characters, or words between whitespace."""
+
+    def __init__(self, state: Json) -> None:
+        self._source_kind, self._target_kind, self._symbols = state["kind"], state["target_kind"], state["symbols"]
+        self._ids = {symbol: index for index, symbol in enumerate(self._symbols, _RESERVED)}
+        self.vocabulary = Vocabulary(_RESERVED + len(self._symbols))
+
+    def encode(self, texts: list[str], target: bool) -> list[list[int]]:
+        kind = self._target_kind if target else self._source_kind
+        return [[self._ids.get(symbol, self.vocabulary.unknown) for symbol in _split(text, kind)] for text in texts]
+
+    def decode(self, ids: list[int]) -> str:
+        return ("" if self._target_kind == "characters" else " ").join(self._symbols[each - _RESERVED] for each in ids)
+
+
+def _learn_sentencepiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
+    import sentencepiece
+
+    model = io.BytesIO()
+    ids = Vocabulary(settings.size)
+    sentencepiece.set_random_generator_seed(0)
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=itertools.chain.from_iterable(pairs),
+            input_sentence_size=SENTENCEPIECE_SAMPLE,
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=settings.size,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            normalization_rule_name="identity",
+            pad_id=ids.pad,
+            unk_id=ids.unknown,
+            bos_id=ids.start,
+            eos_id=ids.end,
+            control_symbols=["<mask>", "<blank>", "<placeholder>"],
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        raise UserError(f"cannot learn {settings.size} SentencePiece tokens (tokenizer.size): {error}") from None
+    return {"model": base64.b64encode(model.getvalue()).decode()}
+
+
+class _SentencePiece:
+    def __init__(self, state: Json) -> None:
+        import sentencepiece
+
+        self._model = sentencepiece.SentencePieceProcessor(model_proto=base64.b64decode(state["model"]))
+        self.vocabulary = Vocabulary(self._model.vocab_size())
+
+    def encode(self, texts: list[str], target: bool) -> list[list[int]]:
+        return list(self._model.encode(texts))
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._model.decode(ids)) if ids else ""
+
+
+# In the order of `Vocabulary`. BERT has no blank or placeholder, so two of its spare tokens serve.
+_BERT_RESERVED = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused0]", "[unused1]"]
+
+
+def _fetch_wordpiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
+    path = Path(settings.vocabulary)
+    if not path.is_file():
+        from huggingface_hub import hf_hub_download
+
+        try:
+            path = Path(hf_hub_download(settings.vocabulary, "vocab.txt"))
+        except Exception as error:  # Its errors come from several libraries and share no base class.
+            raise UserError(
+                f"tokenizer.vocabulary: {settings.vocabulary} is no file, and fetching its vocab.txt from Hugging Face "
+                f"failed ({type(error).__name__}); download the file by hand and give its path"
+            ) from None
+    with path.open("rb") as file:
+        symbols = [line for _, line in read_lines(file, str(path))]
+    if missing := [token for token in _BERT_RESERVED if token not in symbols]:
+        raise UserError(f"{path}: not a BERT vocabulary; it lacks {', '.join(missing)}")
+    return {"symbols": symbols}
+
+
+class _WordPiece:
+    def __init__(self, state: Json) -> None:
+        import tokenizers
+
+        self._symbols = state["symbols"]
+        ids = {symbol: index for index, symbol in enumerate(self._symbols)}
+        self._model = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids, unk_token="[UNK]"))
+        self._model.normalizer = tokenizers.normalizers.BertNormalizer()
+        self._model.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        self.vocabulary = Vocabulary(len(self._symbols), *(ids[token] for token in _BERT_RESERVED))
+
+    def encode(self, texts: list[str], target: bool) -> list[list[int]]:
+        return [encoding.ids for encoding in self._model.encode_batch_fast(texts)]
+
+    def decode(self, ids: list[int]) -> str:
+        return normalizer("bert")("".join(f" {self._symbols[each]}" for each in ids).replace(" ##", ""))
+
+
+_CODECS: dict[str, Callable[[Json], _Codec]] = {"wordpiece": _WordPiece, "sentencepiece": _SentencePiece}

@@ -1,0 +1,1 @@
+"""Batched generation of candidates, and tuning."""

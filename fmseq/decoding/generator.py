@@ -1,0 +1,91 @@
+"""From texts to candidates, in batches of similar length."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fmseq.data.batches import Tokens, passes
+from fmseq.errors import UserError
+from fmseq.files import Json
+from fmseq.hardware import Hardware
+from fmseq.methods.base import Sources
+from fmseq.metrics.mbr import select
+from fmseq.model import Model
+from fmseq.nn.noise import Noise
+from fmseq.settings import DecodeSettings, Runtime
+
+log = logging.getLogger(__name__)
+
+
+class Generator:
+    """A model that is ready to write; `fmseq.load` returns one. Only `generate` is public."""
+
+    def __init__(self, model: Model, runtime: Runtime | None = None) -> None:
+        self.model, self._runtime = model, runtime
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], runtime: Runtime | None = None) -> "Generator":
+        return cls(Model.load(Path(folder)), runtime)
+
+    def generate(self, texts: Iterable[str], **settings: Any) -> list[str]:
+        """One output for each text.
+
+        `settings` are those of a decode in the config, such as `steps`, `time_difference`, `candidates` and `seed`.
+        Several candidates are reduced to one by MBR.
+        """
+        if isinstance(texts, str):
+            raise UserError("generate takes a list of texts; put a single one in a list")
+        texts, typed = list(texts), self.model.decoding(settings)
+        self.warn_about(texts)
+        return self.outputs(texts, typed)
+
+    def outputs(self, texts: Sequence[str], settings: DecodeSettings) -> list[str]:
+        return [
+            select([each["text"] for each in row], [each["score"] for each in row], settings.select)
+            for row in self.candidates(texts, settings)
+        ]
+
+    @torch.no_grad()
+    def candidates(
+        self, texts: Sequence[str], settings: DecodeSettings, on_rows: Callable[[int], object] = lambda count: None
+    ) -> list[list[Json]]:
+        """Each text's candidates, with `text`, `score` and `passes`. No reference comes this far."""
+        hardware = Hardware.detect(settings.precision, self._runtime)
+        method, tokenizer, count = (
+            self.model.method.to(hardware.device).eval(),
+            self.model.tokenizer,
+            settings.candidates,
+        )
+        texts = [tokenizer.normalize(text) for text in texts]
+        limit = method.source_limit
+        encoded = [ids[:limit] for ids in tokenizer.encode(texts)]
+        positions = method.positions(np.array([len(ids) for ids in encoded], np.int64))
+
+        results: list[list[Json]] = [[] for _ in texts]
+        with hardware.autocast():
+            for rows in passes(positions * count, hardware.pass_positions):
+                sources = Sources(
+                    [texts[row] for row in rows], Tokens.of([encoded[row] for row in rows], hardware.device)
+                )
+                noise = Noise.for_sentences(settings.seed, sources.texts, count, hardware.device)
+                for row, made in zip(rows.repeat(count), method.generate(sources, settings, noise), strict=True):
+                    text = made.output if isinstance(made.output, str) else tokenizer.decode(made.output)
+                    results[row].append({"text": text, "score": made.score, "passes": made.passes})
+                on_rows(len(rows))
+        return results
+
+    def warn_about(self, texts: Sequence[str]) -> None:
+        """Say how much of the input the model cannot read."""
+        if not self.model.parameters:
+            return
+        limit, unknown = self.model.method.source_limit, self.model.tokenizer.vocabulary.unknown
+        encoded = self.model.tokenizer.encode(texts)
+        if cut := sum(len(ids) > limit for ids in encoded):
+            log.warning("%d of %d sources are longer than the model's %d tokens, and are cut", cut, len(texts), limit)
+        if strange := sum(unknown in ids for ids in encoded):
+            log.warning("%d of %d sources hold symbols that are not in the model's vocabulary", strange, len(texts))

@@ -1,0 +1,45 @@
+"""BERTScore: the mean F1 of the `bert-score` package, with no idf and no rescaling."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from fmseq.errors import UserError
+from fmseq.files import Json
+from fmseq.metrics.outputs import Output
+
+MAX_TOKENS = 512
+
+
+def bertscore(outputs: Sequence[Output], model: str) -> Json:
+    """In the shape that `metrics.scores.score` returns. An empty output scores 0, as it does in the package."""
+    from bert_score import BERTScorer
+    from bert_score.utils import model2layers
+    from transformers import AutoTokenizer, GPT2Tokenizer, RobertaTokenizer, logging
+
+    if model not in model2layers:
+        raise UserError(f"bertscore: the bert-score package knows no model {model!r}; try roberta-base")
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        scorer = BERTScorer(model_type=model)
+    except OSError as error:
+        raise UserError(f"bertscore: cannot load {model} from Hugging Face: {str(error).splitlines()[0]}") from None
+    # The package asks these two for a leading space in a way that transformers 5 ignores.
+    if isinstance(scorer._tokenizer, GPT2Tokenizer | RobertaTokenizer):
+        scorer._tokenizer = AutoTokenizer.from_pretrained(model, add_prefix_space=True)
+    # DeBERTa's tokenizer states no limit, and its stand-in for one overflows.
+    scorer._tokenizer.model_max_length = min(scorer._tokenizer.model_max_length, MAX_TOKENS)
+
+    # Under transformers 5 the package also fails on an empty text, so those never reach it.
+    references = [[text for text in output.references if text.strip()] for output in outputs]
+    rows = [row for row, output in enumerate(outputs) if output.text.strip() and references[row]]
+    scores = [0.0] * len(outputs)
+    if rows:
+        _, _, f1 = scorer.score([outputs[row].text for row in rows], [references[row] for row in rows])
+        for row, value in zip(rows, f1.tolist(), strict=True):
+            scores[row] = value
+    return {
+        "metrics": {"bertscore": fmean(scores)},
+        "signatures": {"bertscore": scorer.hash},
+        "sentences": {"bertscore": scores},
+    }

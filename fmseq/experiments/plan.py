@@ -1,0 +1,162 @@
+"""Every result that the config describes: where it lies, what it needs, and its stamp.
+
+A stamp is a hash of a stage's settings and of the stamps before it, down to the checksums of the raw data. Each stage
+stores its stamp in a JSON record, so a result is current exactly when the stored stamp is the planned one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fmseq.errors import UserError
+from fmseq.experiments.decodes import DecodeId, plain
+from fmseq.experiments.recipes import look_up, resolve
+from fmseq.experiments.sources import source_files
+from fmseq.files import Json, checksum, fingerprint, read_record, write_record, write_text
+from fmseq.registry import method_version
+from fmseq.settings import Config, Decode, Recipe, Task, validate
+
+
+@dataclass(frozen=True)
+class Result:
+    """A stage's record, and the stamp that it must have."""
+
+    path: Path
+    stamp: str
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def is_current(self) -> bool:
+        try:
+            return bool(read_record(self.path).get("stamp") == self.stamp)
+        except (FileNotFoundError, UserError):
+            return False
+
+    def is_stale(self) -> bool:
+        return self.path.exists() and not self.is_current()
+
+    def read(self) -> Json:
+        record = read_record(self.path)
+        if record.get("stamp") != self.stamp:
+            raise UserError(f"{self.path} was made from other settings or data; run snakemake to rebuild it")
+        return record
+
+    def write(self, record: Json) -> None:
+        write_record(self.path, record | {"stamp": self.stamp})
+
+
+class Plan:
+    def __init__(self, values: Mapping[str, Any], read_sources: bool = True) -> None:
+        """Without `read_sources`, the prepared data stands for the raw files, which a later stage may not reach."""
+        self.config = validate(Config, values, "config")
+        self.results = Path(self.config.results)
+        self._recipes = resolve(self.config)
+        self._read_sources = read_sources
+        self._checksums: dict[str, Json] = {}
+
+    @property
+    def snapshot(self) -> Path:
+        """The merged config as a file. Jobs read this one, so editing the config does not disturb a run."""
+        return self.results / "configs" / f"{fingerprint(self._snapshot_text())}.yaml"
+
+    def save_snapshot(self) -> None:
+        write_text(self.snapshot, self._snapshot_text())
+
+    def _snapshot_text(self) -> str:
+        return yaml.safe_dump(self.config.model_dump(mode="json", exclude_unset=True), sort_keys=False)
+
+    def task(self, task: str) -> Task:
+        return look_up(self.config.tasks, task, "task")
+
+    def recipe(self, task: str, system: str) -> Recipe:
+        return look_up(look_up(self._recipes, task, "task"), system, "system")
+
+    def checksums(self, task: str) -> Json:
+        """The raw files' checksums. Content decides, so a back-dated edit counts and a mere touch does not."""
+        if task not in self._checksums:
+            record = self.results / task / "data" / "data.json"
+            sums = read_record(record)["checksums"] if record.exists() else {}
+            if self._read_sources:
+                files = source_files(self.task(task).data)
+                sums = {
+                    split: checksum(path) if path and path.is_file() else sums.get(split)
+                    for split, path in files.items()
+                }
+            self._checksums[task] = sums
+        return self._checksums[task]
+
+    def data(self, task: str) -> Result:
+        settings = self.task(task).data.model_dump(include={"corpus", "source", "target"})
+        return Result(self.results / task / "data" / "data.json", fingerprint(settings, self.checksums(task)))
+
+    def tokens(self, task: str, system: str) -> Result:
+        """Systems with the same tokenizer settings share one folder."""
+        tokenizer = self.recipe(task, system).tokenizer
+        settings = fingerprint(tokenizer.model_dump(), self.task(task).normalizer)
+        vocabulary = Path(tokenizer.vocabulary)
+        stamp = fingerprint(settings, vocabulary.is_file() and checksum(vocabulary), self.data(task).stamp)
+        return Result(self.results / task / "tokens" / f"{tokenizer.kind}-{settings[:6]}" / "tokens.json", stamp)
+
+    def user_of_tokens(self, task: str, folder: str) -> str:
+        users = {self.tokens(task, system).folder.name: system for system in reversed(self.config.systems)}
+        return look_up(users, folder, "tokenizer")
+
+    def model(self, task: str, system: str) -> Result:
+        recipe = self.recipe(task, system)
+        settings = [recipe.method, method_version(recipe.method), plain(recipe.model), recipe.train.model_dump()]
+        stamp = fingerprint(settings, self.tokens(task, system).stamp)
+        return Result(self.results / task / "models" / system / "config.json", stamp)
+
+    def named_decode(self, task: str, system: str, name: str) -> Decode:
+        return look_up(self.recipe(task, system).decodes, name, "decode", f"config: systems.{system}")
+
+    def tuner(self, task: str, system: str, name: str) -> tuple[str, dict[str, Any]]:
+        """The decode that is swept on behalf of `name` (itself, unless its `tune` names another), and its grid."""
+        tune = self.named_decode(task, system, name).tune
+        if isinstance(tune, str):
+            name, tune = tune, self.named_decode(task, system, tune).tune
+        if isinstance(tune, str):
+            raise UserError(
+                f"config: systems.{system}.decodes.{name}.tune: must list values, as another decode uses it"
+            )
+        return name, tune
+
+    def trials(self, task: str, system: str, name: str) -> list[DecodeId]:
+        """The validation decodes among which tuning chooses."""
+        tuner, grid = self.tuner(task, system, name)
+        return DecodeId(task, system, "valid", tuner).expand(grid) if grid else []
+
+    def tuned(self, task: str, system: str, name: str) -> Result:
+        tuner, _ = self.tuner(task, system, name)
+        stamp = fingerprint([self.decode(trial).stamp for trial in self.trials(task, system, name)])
+        return Result(self.results / task / "decodes" / system / "tuned" / f"{tuner}.json", stamp)
+
+    def tuning_for(self, decode: DecodeId) -> Result | None:
+        """The tuned values that a decode reads; None if its own name sets them all."""
+        _, grid = self.tuner(decode.task, decode.system, decode.name)
+        return self.tuned(decode.task, decode.system, decode.name) if set(grid) - set(decode.values) else None
+
+    def decode_values(self, decode: DecodeId, tuned: Json | None = None) -> Json:
+        """Later wins: the config, tuning, the decode's name."""
+        fixed = self.named_decode(decode.task, decode.system, decode.name).model_extra or {}
+        return plain(fixed) | (tuned or {}) | decode.values
+
+    def decode(self, decode: DecodeId) -> Result:
+        tuning = self.tuning_for(decode)
+        model = self.model(decode.task, decode.system)
+        stamp = fingerprint(self.decode_values(decode), decode.split, tuning and tuning.stamp, model.stamp)
+        folder = self.results / decode.task / "decodes" / decode.system / decode.split / decode.setting
+        return Result(folder / "decode.json", stamp)
+
+    def scores(self, decode: DecodeId) -> Result:
+        decoded = self.decode(decode)
+        return Result(decoded.folder / "scores.json", decoded.stamp)
+
+    def bertscore(self, decode: DecodeId) -> Result:
+        decoded = self.decode(decode)
+        return Result(decoded.folder / "bertscore.json", fingerprint(self.task(decode.task).bertscore, decoded.stamp))

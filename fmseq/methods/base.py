@@ -1,0 +1,67 @@
+"""The interface behind which trainer, decoder and metrics see every method."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from fmseq.data.batches import Batch, Tokens
+from fmseq.data.tokenizers import Vocabulary
+from fmseq.nn.noise import Noise
+from fmseq.settings import DecodeSettings, Strict
+
+
+@dataclass(frozen=True)
+class Context:
+    step: int
+    progress: float
+    """From 0 at the first step towards 1."""
+    noise: Noise
+    """A row for each of the batch's. Drawing only from here makes a loss independent of how the batch is split."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    texts: list[str]
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Candidate:
+    output: list[int] | str
+    """Token ids, or the text itself."""
+    score: float | None
+    passes: int
+
+
+class Method(nn.Module):
+    """State that no gradient moves belongs in buffers, so that it is saved with the weights."""
+
+    Settings: ClassVar[type[Strict]] = Strict
+    Decoding: ClassVar[type[DecodeSettings]] = DecodeSettings
+
+    def __init__(self, settings: Any, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.settings, self.vocabulary = settings, vocabulary
+
+    def fit(self, source_lengths: np.ndarray, target_lengths: np.ndarray) -> None:
+        """See the training set's lengths, once, before the first step."""
+
+    @property
+    def source_limit(self) -> int:
+        """The most source tokens that are read."""
+        return sys.maxsize
+
+    def positions(self, source_lengths: np.ndarray, target_lengths: np.ndarray | None = None) -> np.ndarray:
+        """What each row costs, in positions; batches are made of similar rows. Decoding gives no target lengths."""
+        return source_lengths + (source_lengths if target_lengths is None else target_lengths)
+
+    def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
+        """Named terms, each (rows,). The trainer minimises the mean of their sum."""
+        raise NotImplementedError
+
+    def generate(self, sources: Sources, settings: Any, noise: Noise) -> list[Candidate]:
+        """`settings.candidates` outputs for each source, in the order of the rows of `noise`."""
+        raise NotImplementedError

@@ -1,0 +1,10 @@
+"""The source, unchanged: a strong entry under the paper's metrics, so every main table has it."""
+
+from fmseq.methods.base import Candidate, Method, Sources
+from fmseq.nn.noise import Noise
+from fmseq.settings import DecodeSettings
+
+
+class Copy(Method):
+    def generate(self, sources: Sources, settings: DecodeSettings, noise: Noise) -> list[Candidate]:
+        return [Candidate(text, score=None, passes=0) for text in sources.texts for _ in range(settings.candidates)]

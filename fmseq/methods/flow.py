@@ -1,0 +1,33 @@
+"""The straight path between data (t = 0) and noise (t = 1), and its sampler. Knows no network and no text."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+# (state, previous estimate, the state's time, the time that the network is told) -> an estimate of the data
+Estimator = Callable[[Tensor, Tensor, float, float], Tensor]
+
+
+def interpolate(data: Tensor, noise: Tensor, time: Tensor) -> Tensor:
+    """Equation 4. `time` is (rows,), the others (rows, length, features)."""
+    return torch.lerp(data, noise, time[:, None, None])
+
+
+def data_from_velocity(state: Tensor, velocity: Tensor, time: Tensor) -> Tensor:
+    return state - time[:, None, None] * velocity
+
+
+def sample(estimator: Estimator, noise: Tensor, steps: int, time_difference: float) -> Tensor:
+    """Algorithm 2: `steps` passes with Euler steps between them. The result is the last estimate.
+
+    The time difference changes only what the network is told, never the Euler divisor.
+    """
+    state = noise
+    estimate = estimator(state, torch.zeros_like(noise), 1.0, 1.0)
+    for remaining in range(steps - 1, 0, -1):
+        # A step of 1/N from t' = (remaining + 1)/N, along the velocity (state - estimate)/t'.
+        state = torch.lerp(state, estimate, 1 / (remaining + 1))
+        time = remaining / steps
+        estimate = estimator(state, estimate, time, min(1.0, time + time_difference))
+    return estimate

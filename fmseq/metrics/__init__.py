@@ -1,0 +1,1 @@
+"""String metrics, MBR and intervals. Needs no torch."""

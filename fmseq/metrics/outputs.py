@@ -1,0 +1,88 @@
+"""Files of candidates and selected outputs: ours, and DiffuSeq's seed files."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fmseq.errors import UserError
+from fmseq.files import Json, read_jsonl, text_field
+from fmseq.metrics.mbr import select
+from fmseq.settings import Selection
+
+_SPECIAL_TOKENS = re.compile(r"\[(CLS|SEP|PAD)\]")
+
+
+@dataclass(frozen=True)
+class Output:
+    source: str
+    references: list[str]
+    text: str
+
+
+def select_outputs(paths: Sequence[Path], how: Selection) -> list[Json]:
+    """Pool the files' candidates row by row, in the order given, and add each row's `output`."""
+    pooled = _read_rows(paths[0])
+    for path in paths[1:]:
+        rows = _read_rows(path)
+        if len(rows) != len(pooled):
+            raise UserError(f"{path} has {len(rows)} rows, but {paths[0]} has {len(pooled)}")
+        for (first_place, first), (place, row) in zip(pooled, rows, strict=True):
+            if row["src"] != first["src"]:
+                raise UserError(f"{place}: the source differs from that at {first_place}; rows must be in one order")
+            first["candidates"] += row["candidates"]
+    for place, row in pooled:
+        scores = [candidate.get("score") for candidate in row["candidates"]]
+        if how == "score" and len(scores) > 1 and None in scores:
+            raise UserError(f"{place}: a candidate has no score to select by")
+        row["output"] = select([candidate["text"] for candidate in row["candidates"]], scores, how)
+    return [row for _, row in pooled]
+
+
+def read_outputs(path: Path) -> list[Output]:
+    outputs = []
+    for place, row in _read_rows(path):
+        if "output" not in row and len(row["candidates"]) > 1:
+            raise UserError(f"{place}: several candidates and no output; choose one with `fmseq mbr` first")
+        if not row["references"]:
+            raise UserError(f"{place}: no reference to score against")
+        text = text_field(row, "output", place) if "output" in row else row["candidates"][0]["text"]
+        outputs.append(Output(row["src"], row["references"], text))
+    return outputs
+
+
+def _read_rows(path: Path) -> list[tuple[str, Json]]:
+    rows = [
+        (place, {"id": index} | (_from_diffuseq if "recover" in row else _checked)(row, place))
+        for index, (place, row) in enumerate(read_jsonl(path))
+    ]
+    if not rows:
+        raise UserError(f"{path}: has no rows")
+    return rows
+
+
+def _from_diffuseq(row: Json, place: str) -> Json:
+    source, reference, text = (
+        " ".join(_SPECIAL_TOKENS.sub("", text_field(row, name, place)).split())
+        for name in ("source", "reference", "recover")
+    )
+    return {"src": source, "references": [reference], "candidates": [{"text": text, "score": None, "passes": None}]}
+
+
+def _checked(row: Json, place: str) -> Json:
+    text_field(row, "src", place)
+    references = row.setdefault("references", [])
+    if not isinstance(references, list):
+        raise UserError(f"{place}: 'references' must be a list of texts")
+    for reference in references:
+        text_field({"references": reference}, "references", place)
+    if "candidates" not in row and "output" in row:
+        row["candidates"] = [{"text": text_field(row, "output", place), "score": None, "passes": None}]
+    candidates = row.get("candidates")
+    if not (isinstance(candidates, list) and candidates and all(isinstance(each, dict) for each in candidates)):
+        raise UserError(f"{place}: expected 'output', or 'candidates' as a list of objects with a 'text'")
+    for candidate in candidates:
+        text_field(candidate, "text", place)
+        if not isinstance(candidate.get("score"), int | float | None):
+            raise UserError(f"{place}: a candidate's 'score' must be a number")
+    return row

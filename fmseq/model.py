@@ -1,0 +1,60 @@
+"""A method with its tokenizer, and their folder: `model.safetensors`, `config.json` and `tokenizer.json`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+
+from fmseq.data.tokenizers import Tokenizer
+from fmseq.errors import UserError
+from fmseq.files import Json, atomic, read_record, write_record
+from fmseq.methods.base import Method
+from fmseq.registry import method_class
+from fmseq.settings import DecodeSettings, merge, validate
+
+WEIGHTS = "model.safetensors"
+
+
+@dataclass
+class Model:
+    method: Method
+    tokenizer: Tokenizer
+    config: Json
+    """The `method`'s name, its `model` settings and its default `decode`; a trained model says more."""
+
+    @classmethod
+    def create(cls, name: str, settings: Json, tokenizer: Tokenizer) -> "Model":
+        """New weights, drawn from torch's global generator."""
+        kind: type[Method] = method_class(name)
+        typed = validate(kind.Settings, settings, "model")
+        config = {"method": name, "model": typed.model_dump(), "decode": kind.Decoding().model_dump()}
+        return cls(kind(typed, tokenizer.vocabulary), tokenizer, config)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        for name in ("config.json", "tokenizer.json", WEIGHTS):
+            if not (folder / name).is_file():
+                raise UserError(f"{folder}: not a model folder, as it has no {name}")
+        config = read_record(folder / "config.json")
+        model = cls.create(config["method"], config["model"], Tokenizer.load(folder))
+        try:
+            model.method.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+        except (safetensors.SafetensorError, RuntimeError):
+            raise UserError(f"{folder / WEIGHTS}: damaged, or not the weights that config.json describes") from None
+        return cls(model.method.eval(), model.tokenizer, config)
+
+    def save(self, folder: Path) -> None:
+        """`config.json` is written last, so a folder that has it is whole."""
+        with atomic(folder / WEIGHTS) as scratch:
+            scratch.write_bytes(safetensors.torch.save(self.method.state_dict()))
+        self.tokenizer.save(folder)
+        write_record(folder / "config.json", self.config)
+
+    def decoding(self, values: Json) -> DecodeSettings:
+        """The default decode, with `values` over it."""
+        return validate(self.method.Decoding, merge(self.config["decode"], values), "decode settings")
+
+    @property
+    def parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.method.parameters())

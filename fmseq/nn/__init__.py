@@ -1,0 +1,1 @@
+"""Layers, networks and random numbers, with no notion of a loss."""

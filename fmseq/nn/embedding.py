@@ -1,0 +1,28 @@
+"""Token embeddings, and the rounding head that shares their matrix."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_LOGITS_AT_ONCE = 1 << 24
+
+
+class TiedEmbedding(nn.Module):
+    def __init__(self, tokens: int, features: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(tokens, features))
+        self.bias = nn.Parameter(torch.zeros(tokens))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return functional.embedding(ids, self.weight)
+
+    def logits(self, vectors: Tensor) -> Tensor:
+        """Always in fp32: logits reach the hundreds, where bf16 has steps of 0.5 and more."""
+        with torch.autocast(vectors.device.type, enabled=False):
+            return functional.linear(vectors, self.weight, self.bias)
+
+    def round(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """(count, features) -> the likeliest tokens and their log-probabilities, each (count,)."""
+        chunks = vectors.split(max(1, _LOGITS_AT_ONCE // len(self.weight)))
+        best = [self.logits(chunk).log_softmax(-1).max(-1) for chunk in chunks]
+        return torch.cat([each.indices for each in best]), torch.cat([each.values for each in best])

@@ -1,0 +1,59 @@
+"""Random numbers that belong to a row, not to a batch.
+
+Each number is a hash (SplitMix64) of the row's key, the name of the draw and its place in the row. So a sentence gets
+the same noise in any batch, at any padded length and on any device, and there is no generator state to save.
+"""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_BITS = 23  # With half a step added, still exact in fp32, and never 0 or 1.
+
+
+def _signed(value: int) -> int:
+    return value - (1 << 64)
+
+
+_INCREMENT = _signed(0x9E3779B97F4A7C15)
+
+
+def _mix(value: Tensor) -> Tensor:
+    for shift, factor in ((30, _signed(0xBF58476D1CE4E5B9)), (27, _signed(0x94D049BB133111EB)), (31, 1)):
+        # torch has no unsigned shift, so the copies of the sign are masked off.
+        value = (value ^ ((value >> shift) & ((1 << 64 - shift) - 1))) * factor
+    return value
+
+
+def key_of(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest(), signed=True)
+
+
+@dataclass(frozen=True)
+class Noise:
+    keys: Tensor
+    """(rows,), int64"""
+
+    @classmethod
+    def for_training(cls, seed: int, step: int, rows: np.ndarray, device: torch.device) -> "Noise":
+        return cls(_mix(torch.tensor(rows, dtype=torch.int64, device=device) * _INCREMENT + key_of(seed, step)))
+
+    @classmethod
+    def for_sentences(cls, seed: int, texts: Sequence[str], candidates: int, device: torch.device) -> "Noise":
+        """A row for each candidate, the first sentence's candidates first."""
+        keys = [key_of(seed, number, text) for text in texts for number in range(candidates)]
+        return cls(torch.tensor(keys, dtype=torch.int64, device=device))
+
+    def uniform(self, name: str, *shape: int) -> Tensor:
+        """(rows, *shape) in (0, 1). Raising the first of `shape` keeps the numbers drawn so far."""
+        places = torch.arange(1, math.prod(shape) + 1, device=self.keys.device)
+        bits = _mix(_mix(self.keys ^ key_of(name))[:, None] + places * _INCREMENT) & ((1 << _BITS) - 1)
+        return ((bits.float() + 0.5) / (1 << _BITS)).view(len(self.keys), *shape)
+
+    def normal(self, name: str, *shape: int) -> Tensor:
+        return torch.erfinv(2 * self.uniform(name, *shape) - 1) * math.sqrt(2)

@@ -1,0 +1,13 @@
+"""Progress bars with the time left."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(name: str, total: int, unit: str, done: int = 0) -> tqdm:
+    """Quick jobs show nothing, and a log file gets a line every half minute, not ten a second."""
+    interval = 0.5 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=name, total=total, unit=unit, initial=done, delay=3, mininterval=interval, maxinterval=60, smoothing=0.05
+    )

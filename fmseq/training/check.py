@@ -1,0 +1,44 @@
+"""What can be known to go wrong before any job starts, beyond what planning finds without torch."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fmseq.errors import UserError
+from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.plan import Plan
+from fmseq.experiments.tables import table_rows
+from fmseq.hardware import Hardware
+from fmseq.registry import method_class
+from fmseq.settings import validate
+
+
+def check_config(plan: Plan) -> None:
+    """Every method's own settings, on every task, at every point of every grid."""
+    for task in plan.config.tasks:
+        for system in plan.task(task).systems or plan.config.systems:
+            recipe = plan.recipe(task, system)
+            validate(method_class(recipe.method).Settings, recipe.model, f"config for {system} on {task}: model")
+            for name, decode in recipe.decodes.items():
+                check_decodes(plan, DecodeId(task, system, "test", name).expand(decode.grid))
+                check_decodes(plan, plan.trials(task, system, name))
+            vocabulary = Path(recipe.tokenizer.vocabulary)
+            if vocabulary.suffix == ".txt" and not vocabulary.is_file():
+                raise UserError(f"config for {system} on {task}: tokenizer.vocabulary: there is no file {vocabulary}")
+        for table in plan.config.tables:
+            check_decodes(plan, table_rows(plan, task, table))
+
+
+def check_decodes(plan: Plan, decodes: Iterable[DecodeId]) -> None:
+    for decode in decodes:
+        kind = method_class(plan.recipe(decode.task, decode.system).method).Decoding
+        validate(kind, plan.decode_values(decode), f"config for {decode.system} on {decode.task}: decode {decode.name}")
+
+
+def refuse_paper_size_on_a_cpu(plan: Plan, task: str, system: str) -> None:
+    is_long = plan.task(task).size == "paper" and plan.recipe(task, system).trains
+    if is_long and not plan.config.runtime.allow_cpu and not Hardware.detect().is_gpu:
+        raise UserError(
+            f"{system} on {task} has size paper, which takes weeks or more on a CPU, and this machine has no GPU. "
+            "Run `snakemake demo`, `snakemake laptop` or `snakemake results/qqp-small/main.csv` instead, use a "
+            "machine with a GPU, or set `runtime: {allow_cpu: true}` in the config."
+        )

@@ -1,0 +1,23 @@
+"""The moving average of the weights, which is what gets sampled and exported."""
+
+import copy
+
+import torch
+
+from fmseq.methods.base import Method
+
+
+class Ema:
+    def __init__(self, method: Method, decay: float, warmup: bool) -> None:
+        self.decay, self.warmup = decay, warmup
+        self.method = copy.deepcopy(method).eval().requires_grad_(False)
+        self._ours, self._theirs = list(self.method.parameters()), list(method.parameters())
+        self._buffers = list(zip(self.method.buffers(), method.buffers(), strict=True))
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        """Without the warm-up, an average of 0.9999 is still 61% its random start after 5,000 steps."""
+        decay = min(self.decay, (1 + step) / (10 + step)) if self.warmup else self.decay
+        torch._foreach_lerp_(self._ours, self._theirs, 1 - decay)
+        for ours, theirs in self._buffers:
+            ours.copy_(theirs)

@@ -1,0 +1,66 @@
+"""The training loop."""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+from fmseq.data.batches import training_batches
+from fmseq.errors import UserError
+from fmseq.files import Json
+from fmseq.progress import progress_bar
+from fmseq.settings import Runtime
+from fmseq.training.checkpoints import CHECKPOINT, Progress, resume, save_checkpoint
+from fmseq.training.engine import Engine, NotFiniteError, learning_rate
+
+log = logging.getLogger(__name__)
+
+LOG_LINES = 200
+
+
+def run(engine: Engine, folder: Path, runtime: Runtime, validate: Callable[[], Json], name: str) -> Progress:
+    """Train to the last step, from the checkpoint in `folder` if it has one."""
+    settings = engine.settings
+    progress = resume(folder, engine)
+    if progress.step:
+        log.info("%s: resuming after step %d", name, progress.step)
+    batches = training_batches(engine.positions, settings.batch_size, settings.seed, progress.step)
+    saved_step, saved_at = progress.step, time.monotonic()
+    recent: list[dict[str, float]] = []
+    shown: dict[str, str] = {}
+
+    def is_due(times: int) -> bool:
+        """True at `times` evenly spaced steps, of which the last is the final one."""
+        return progress.step * times // settings.steps > (progress.step - 1) * times // settings.steps
+
+    try:
+        with progress_bar(name, settings.steps, "step", progress.step) as bar:
+            while progress.step < settings.steps:
+                started = time.perf_counter()
+                recent.append(engine.update(next(batches), progress.step))
+                progress.seconds += time.perf_counter() - started
+                progress.step += 1
+
+                if is_due(LOG_LINES):
+                    terms = {term: fmean(losses[term] for losses in recent) for term in recent[0]}
+                    rate = learning_rate(settings, progress.step - 1)
+                    progress.log(folder, {"loss": sum(terms.values()), **terms, "learning_rate": rate})
+                    shown["loss"], recent = f"{sum(terms.values()):.4f}", []
+                if is_due(runtime.validations):
+                    scores = validate()
+                    progress.log(folder, scores)
+                    shown["valid_bleu"] = f"{scores['valid_bleu']:.3f}"
+                waited = time.monotonic() - saved_at >= 60 * runtime.checkpoint_minutes
+                if waited or is_due(max(1, runtime.validations)):
+                    save_checkpoint(folder, engine, progress)
+                    saved_step, saved_at = progress.step, time.monotonic()
+                bar.set_postfix(shown, refresh=False)
+                bar.update()
+    except NotFiniteError as error:
+        kept = f"The last good checkpoint, from step {saved_step}, is {folder / CHECKPOINT}"
+        raise UserError(
+            f"{name}: training stopped because {error}. {kept if saved_step else 'No checkpoint had been taken yet'}. "
+            "Try a lower train.learning_rate, a train.warmup or a train.clip."
+        ) from None
+    return progress

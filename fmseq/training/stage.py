@@ -1,0 +1,131 @@
+"""The train stage.
+
+Snakemake deletes a rule's outputs before it runs, so training works in `runs/<system>/<key>/`, which is no output and
+keeps the final weights. `models/<system>/` is only a copy, and restoring a config restores it with no training.
+"""
+
+import itertools
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from filelock import FileLock, Timeout
+
+from fmseq.data.pairs import Pair, read_pairs
+from fmseq.data.store import TokenStore
+from fmseq.data.tokenizers import Tokenizer
+from fmseq.decoding.generator import Generator
+from fmseq.experiments.plan import Plan
+from fmseq.files import Json, atomic, fingerprint, read_record
+from fmseq.hardware import Hardware
+from fmseq.metrics.bleu import sentence_bleu
+from fmseq.metrics.scores import empty_warning
+from fmseq.model import Model
+from fmseq.registry import method_class, method_version
+from fmseq.settings import validate
+from fmseq.training.checkpoints import CHECKPOINT, METRICS
+from fmseq.training.compiling import compile_if_it_pays
+from fmseq.training.engine import Engine
+from fmseq.training.loop import run
+
+log = logging.getLogger(__name__)
+
+
+def run_key(plan: Plan, task: str, system: str) -> str:
+    """All that decides the weights. Unlike a stamp, it leaves out the held-out splits and how a value is spelt."""
+    recipe = plan.recipe(task, system)
+    model = validate(method_class(recipe.method).Settings, recipe.model, f"config for {system} on {task}: model")
+    # Defaults are left out, so that a setting added in a later release does not orphan finished runs.
+    settings = [each.model_dump(exclude_defaults=True) for each in (model, recipe.train)]
+    return fingerprint(
+        recipe.method, method_version(recipe.method), settings, plan.tokens(task, system).read()["checksum"]
+    )
+
+
+def train(plan: Plan, task: str, system: str) -> None:
+    folder = plan.results / task / "runs" / system / run_key(plan, task, system)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.warning("another process is training in %s; waiting for it", folder)
+        lock.acquire()
+    try:
+        if (folder / "model" / "config.json").exists():
+            log.info("%s on %s: already trained, in %s", system, task, folder)
+        else:
+            _train_in(folder, plan, task, system)
+        _export(folder / "model", plan, task, system)
+    finally:
+        lock.release()
+
+
+def _train_in(folder: Path, plan: Plan, task: str, system: str) -> None:
+    recipe, runtime, tokens = plan.recipe(task, system), plan.config.runtime, plan.tokens(task, system).folder
+    name, settings = f"{system} on {task}", recipe.train
+    torch.manual_seed(settings.seed)
+    model = Model.create(recipe.method, recipe.model, Tokenizer.load(tokens))
+    model.config |= {"task": task, "size": plan.task(task).size, "key": folder.name, "parameters": model.parameters}
+    if not (recipe.trains and model.parameters):
+        model.save(folder / "model")
+        return
+
+    store, hardware = TokenStore(tokens), Hardware.detect(settings.precision, runtime)
+    model.method.fit(store.source_lengths, store.target_lengths)
+    engine = Engine(model.method, store, settings, hardware)
+    log.info("%s: %s parameters, %s steps, %s", name, f"{model.parameters:,}", f"{settings.steps:,}", hardware)
+    _warn_about(engine, name)
+    compile_if_it_pays(engine, runtime)
+
+    averaged = replace(model, method=engine.ema.method)
+    pairs = list(itertools.islice(read_pairs(plan.data(task).folder / "valid.jsonl"), runtime.validation_rows))
+    progress = run(engine, folder, runtime, lambda: _validate(Generator(averaged, runtime), pairs), name)
+
+    averaged.config |= {
+        "train": settings.model_dump(),
+        "updates": progress.step,
+        "train_minutes": progress.seconds / 60,
+        "hardware": str(hardware),
+    }
+    (folder / "model").mkdir(exist_ok=True)
+    shutil.copyfile(folder / METRICS, folder / "model" / METRICS)
+    averaged.save(folder / "model")
+    (folder / CHECKPOINT).unlink()
+    if warning := empty_warning(progress.metrics[-1].get("valid_empty_rate", 0)):
+        log.warning("%s: %s", name, warning)
+
+
+def _warn_about(engine: Engine, name: str) -> None:
+    settings, store, limit = engine.settings, engine.store, engine.method.source_limit
+    if cut := int((store.source_lengths > limit).sum()):
+        log.warning(
+            "%s: %d of %d training sources are cut to %d tokens (model.max_length)", name, cut, len(store), limit
+        )
+    if not settings.ema_warmup and (share := settings.ema**settings.steps) > 0.05:
+        log.warning("%s: the EMA will end as %.0f%% its random start; set train.ema_warmup: true", name, 100 * share)
+
+
+def _validate(generator: Generator, pairs: list[Pair]) -> Json:
+    """Decoded scores under the method's default decode: a falling loss alone proves nothing for this kind of model."""
+    outputs = generator.outputs([source for source, _ in pairs], generator.model.decoding({}))
+    references = [generator.model.tokenizer.normalize(target) for _, target in pairs]
+    scored = list(zip(outputs, references, strict=True))
+    return {
+        "valid_bleu": fmean(sentence_bleu(output, [reference]) for output, reference in scored),
+        "valid_exact_match": fmean(output.split() == reference.split() for output, reference in scored),
+        "valid_empty_rate": fmean(not output.strip() for output in outputs),
+    }
+
+
+def _export(finished: Path, plan: Plan, task: str, system: str) -> None:
+    result = plan.model(task, system)
+    result.path.unlink(missing_ok=True)
+    for file in finished.iterdir():
+        if file.name != result.path.name and not file.name.startswith("."):
+            with atomic(result.folder / file.name) as scratch:
+                shutil.copyfile(file, scratch)
+    result.write(read_record(finished / result.path.name))
