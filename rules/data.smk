@@ -1,0 +1,28 @@
+rule prepare:
+    """Check the raw files row by row and write the three splits."""
+    input:
+        rebuild_if_stale(data_of),
+    output:
+        files_in(f"{TASK}/data", "data.json", "train.jsonl", "valid.jsonl", "test.jsonl"),
+    log:
+        f"{TASK}/logs/prepare.log",
+    conda:
+        "../envs/fmseq.yaml"
+    priority: 1
+    shell:
+        "{FMSEQ} _prepare {wildcards.task} {CONFIG} --log {log:q}"
+
+
+rule tokenize:
+    """Learn or fetch a vocabulary, and write the training set as a token store."""
+    input:
+        rules.prepare.output,
+        rebuild_if_stale(lambda w: plan.tokens(w.task, plan.user_of_tokens(w.task, w.tokenizer))),
+    output:
+        files_in(f"{TASK}/tokens/{{tokenizer}}", "tokens.json", "tokenizer.json", "ids.bin", "ends.bin"),
+    log:
+        f"{TASK}/logs/tokenize-{{tokenizer}}.log",
+    conda:
+        "../envs/fmseq.yaml"
+    shell:
+        "{FMSEQ} _tokenize {wildcards.task} {wildcards.tokenizer} {CONFIG} --log {log:q}"

@@ -1,0 +1,49 @@
+rule decode:
+    """Generate every row's candidates."""
+    input:
+        f"{TASK}/models/{{system}}/config.json",
+        f"{TASK}/models/{{system}}/model.safetensors",
+        f"{TASK}/data/{{split}}.jsonl",
+        tuned_values,
+        rebuild_if_stale(lambda w: plan.decode(decode_of(w))),
+    output:
+        files_in(DECODE, "decode.json", "candidates.jsonl"),
+    log:
+        f"{DECODE_LOGS}/decode.log",
+    conda:
+        "../envs/fmseq.yaml"
+    threads: 8
+    shell:
+        "{FMSEQ} _decode {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
+        " {CONFIG} --log {log:q}"
+
+
+rule mbr:
+    """Choose each row's output among its candidates."""
+    input:
+        f"{DECODE}/candidates.jsonl",
+    output:
+        f"{DECODE}/selected.jsonl",
+    log:
+        f"{DECODE_LOGS}/mbr.log",
+    conda:
+        "../envs/fmseq.yaml"
+    params:
+        select=plainly(lambda w: plan.decode_values(decode_of(w)).get("select", "mbr")),
+    shell:
+        "{FMSEQ} mbr {input:q} --select {params.select:q} -o {output:q} --log {log:q}"
+
+
+rule tune:
+    """Choose a decode's tuned settings by BLEU on the validation split."""
+    input:
+        trial_scores,
+        rebuild_if_stale(lambda w: plan.tuned(w.task, w.system, w.name)),
+    output:
+        f"{TASK}/decodes/{{system}}/tuned/{{name}}.json",
+    log:
+        f"{TASK}/logs/{{system}}/tune-{{name}}.log",
+    conda:
+        "../envs/fmseq.yaml"
+    shell:
+        "{FMSEQ} _tune {wildcards.task} {wildcards.system} {wildcards.name} {CONFIG} --log {log:q}"

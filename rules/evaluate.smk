@@ -1,0 +1,31 @@
+rule score:
+    """The string metrics, for the whole split and for each sentence."""
+    input:
+        files_in(DECODE, "decode.json", "selected.jsonl"),
+        rebuild_if_stale(lambda w: plan.scores(decode_of(w))),
+    output:
+        f"{DECODE}/scores.json",
+    log:
+        f"{DECODE_LOGS}/score.log",
+    conda:
+        "../envs/fmseq.yaml"
+    shell:
+        "{FMSEQ} _score {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
+        " {CONFIG} --log {log:q}"
+
+
+rule bertscore:
+    """Apart from the other metrics, because it needs a network and nothing is tuned on it."""
+    input:
+        files_in(DECODE, "decode.json", "selected.jsonl"),
+        rebuild_if_stale(lambda w: plan.bertscore(decode_of(w))),
+    output:
+        f"{DECODE}/bertscore.json",
+    log:
+        f"{DECODE_LOGS}/bertscore.log",
+    conda:
+        "../envs/fmseq.yaml"
+    threads: 8
+    shell:
+        "{FMSEQ} _bertscore {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
+        " {CONFIG} --log {log:q}"

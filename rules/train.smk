@@ -1,0 +1,15 @@
+rule train:
+    """Train under runs/, which no rule deletes, and export the model folder from there."""
+    input:
+        plainly(lambda w: plan.tokens(w.task, w.system).path),
+        rebuild_if_stale(lambda w: plan.model(w.task, w.system)),
+    output:
+        directory(f"{TASK}/models/{{system}}"),
+        files_in(f"{TASK}/models/{{system}}", "config.json", "model.safetensors", "tokenizer.json"),
+    log:
+        f"{TASK}/logs/{{system}}/train.log",
+    conda:
+        "../envs/fmseq.yaml"
+    threads: 8
+    shell:
+        "{FMSEQ} train {wildcards.task} {wildcards.system} {CONFIG} --log {log:q}"
