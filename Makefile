@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint install
 
 demo: install
-	$(BIN)/snakemake demo --quiet rules
+	$(BIN)/snakemake demo --quiet rules progress host
 	@$(BIN)/fmseq show g2p
 
 test: install

@@ -8,8 +8,8 @@ sizes:
     model: {width: 32, layers: 2, heads: 2, dropout: 0}
     train: {steps: 60, batch_size: 32, learning_rate: 3.0e-3, warmup: 0.1, ema: 0.99}
   small:  # minutes on a CPU
-    model: {width: 128, layers: 4, heads: 4, dropout: 0, norm: pre}
-    train: {steps: 6000, batch_size: 128, learning_rate: 2.0e-3, warmup: 0.05, betas: [0.9, 0.98], clip: 1, ema: 0.995}
+    model: {width: 96, layers: 3, heads: 3, feed_forward: 192, dropout: 0, norm: pre}
+    train: {steps: 6000, batch_size: 64, learning_rate: 4.0e-3, warmup: 0.05, betas: [0.9, 0.98], clip: 1, ema: 0.995}
   paper:  # days on a GPU
     model: {width: 768, layers: 12, heads: 12, dropout: 0.1}
     train: {batch_size: 1024, learning_rate: 1.0e-4, ema: 0.9999, ema_warmup: false}

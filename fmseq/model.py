@@ -5,6 +5,7 @@ from pathlib import Path
 
 import safetensors
 import safetensors.torch
+import torch
 
 from fmseq.data.tokenizers import Tokenizer
 from fmseq.errors import UserError
@@ -37,7 +38,8 @@ class Model:
             if not (folder / name).is_file():
                 raise UserError(f"{folder}: not a model folder, as it has no {name}")
         config = read_record(folder / "config.json")
-        model = cls.create(config["method"], config["model"], Tokenizer.load(folder))
+        with torch.random.fork_rng(devices=[]):
+            model = cls.create(config["method"], config["model"], Tokenizer.load(folder))
         try:
             model.method.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
         except (safetensors.SafetensorError, RuntimeError):

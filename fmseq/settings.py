@@ -13,6 +13,8 @@ from fmseq.errors import UserError
 from fmseq.files import Json
 
 SPLITS = ("train", "valid", "test")
+# Private: the variable through which the workflow hands its merged config to each job.
+SNAPSHOT = "_FMSEQ_CONFIG"
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 
 
@@ -176,7 +178,8 @@ def validate(kind: type[Settings], values: Mapping[str, Any], place: str) -> Set
     keys = [str(key) for key in problem["loc"] if not re.search(r"\[|^(bool|int|float|str)$", str(key))]
     cause = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        known = {key for model in (kind, *_all_settings(Strict)) for key in model.model_fields} - {keys[-1]}
+        models: list[type[BaseModel]] = [kind, *_all_settings(Strict)]
+        known = {key for model in models for key in model.model_fields} - {keys[-1]}
         close = difflib.get_close_matches(keys[-1], sorted(known), 1, 0.75)
         cause = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
     elif not isinstance(problem["input"], dict):

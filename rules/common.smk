@@ -1,7 +1,7 @@
 """What joins Snakemake to `fmseq.experiments`, which decides what each result needs."""
 
 import functools
-import shlex
+import os
 import subprocess
 import sys
 import time
@@ -12,7 +12,7 @@ from fmseq.experiments import tables
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.sources import what_is_missing
-from fmseq.settings import NAME
+from fmseq.settings import NAME, SNAPSHOT
 
 
 def plainly(function):
@@ -37,9 +37,10 @@ DECODE_LOGS = f"{TASK}/logs/{{system}}/{{split}}/{{setting}}"
 
 # An unactivated virtual environment is not on the PATH; a conda environment is.
 CONDA = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
-FMSEQ = shlex.join(["python" if CONDA else sys.executable, "-m", "fmseq"])
-# Snakemake does not watch a global in a shell string, so only stamps decide what an edit of the config rebuilds.
-CONFIG = shlex.join(["--base", str(plan.snapshot)])
+PYTHON = "python" if CONDA else sys.executable
+# Snakemake does not watch the prefix, so only stamps decide what an edit of the config rebuilds.
+shell.prefix('set -euo pipefail; fmseq() {{ {SNAPSHOT}={plan.snapshot:q} {PYTHON:q} -m fmseq "$@"; }}; ')
+
 STALE = Path(".snakemake/settings-or-data-changed")
 
 
@@ -112,5 +113,6 @@ def check_before_any_job():
     for job in workflow.dag.needrun_jobs():
         if job.name in ("prepare", "train", "decode"):
             arguments.append(f"--{job.name}={'/'.join(job.wildcards)}")
-    if subprocess.run([sys.executable, "-m", "fmseq", "check", *shlex.split(CONFIG), *arguments]).returncode:
+    environment = os.environ | {SNAPSHOT: str(plan.snapshot)}
+    if subprocess.run([sys.executable, "-m", "fmseq", "check", "--jobs", *arguments], env=environment).returncode:
         sys.exit(1)

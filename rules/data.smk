@@ -10,7 +10,7 @@ rule prepare:
         "../envs/fmseq.yaml"
     priority: 1
     shell:
-        "{FMSEQ} _prepare {wildcards.task} {CONFIG} --log {log:q}"
+        "fmseq _prepare {wildcards.task} --log {log:q}"
 
 
 rule tokenize:
@@ -25,4 +25,4 @@ rule tokenize:
     conda:
         "../envs/fmseq.yaml"
     shell:
-        "{FMSEQ} _tokenize {wildcards.task} {wildcards.tokenizer} {CONFIG} --log {log:q}"
+        "fmseq _tokenize {wildcards.task} {wildcards.tokenizer} --log {log:q}"

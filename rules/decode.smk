@@ -14,8 +14,7 @@ rule decode:
         "../envs/fmseq.yaml"
     threads: 8
     shell:
-        "{FMSEQ} _decode {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
-        " {CONFIG} --log {log:q}"
+        "fmseq _decode {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting} --log {log:q}"
 
 
 rule mbr:
@@ -31,7 +30,7 @@ rule mbr:
     params:
         select=plainly(lambda w: plan.decode_values(decode_of(w)).get("select", "mbr")),
     shell:
-        "{FMSEQ} mbr {input:q} --select {params.select:q} -o {output:q} --log {log:q}"
+        "fmseq mbr {input:q} --select {params.select:q} -o {output:q} --log {log:q}"
 
 
 rule tune:
@@ -46,4 +45,4 @@ rule tune:
     conda:
         "../envs/fmseq.yaml"
     shell:
-        "{FMSEQ} _tune {wildcards.task} {wildcards.system} {wildcards.name} {CONFIG} --log {log:q}"
+        "fmseq _tune {wildcards.task} {wildcards.system} {wildcards.name} --log {log:q}"

@@ -10,8 +10,7 @@ rule score:
     conda:
         "../envs/fmseq.yaml"
     shell:
-        "{FMSEQ} _score {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
-        " {CONFIG} --log {log:q}"
+        "fmseq _score {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting} --log {log:q}"
 
 
 rule bertscore:
@@ -27,5 +26,4 @@ rule bertscore:
         "../envs/fmseq.yaml"
     threads: 8
     shell:
-        "{FMSEQ} _bertscore {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
-        " {CONFIG} --log {log:q}"
+        "fmseq _bertscore {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting} --log {log:q}"

@@ -10,7 +10,7 @@ rule tabulate:
     params:
         rows=plainly(lambda w: [str(row) for row in tables.table_rows(plan, w.task, w.table)]),
     shell:
-        "{FMSEQ} _tabulate {wildcards.task} {wildcards.table} {CONFIG} --log {log:q}"
+        "fmseq _tabulate {wildcards.task} {wildcards.table} --log {log:q}"
 
 
 rule plot:
@@ -24,7 +24,7 @@ rule plot:
     conda:
         "../envs/fmseq.yaml"
     shell:
-        "{FMSEQ} _plot {wildcards.task} {input:q} {output:q} --log {log:q}"
+        "fmseq _plot {wildcards.task} {input:q} {output:q} --log {log:q}"
 
 
 rule report:
@@ -37,4 +37,4 @@ rule report:
     conda:
         "../envs/fmseq.yaml"
     shell:
-        "{FMSEQ} report {CONFIG} --log {log:q}"
+        "fmseq report --log {log:q}"

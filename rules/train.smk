@@ -12,4 +12,4 @@ rule train:
         "../envs/fmseq.yaml"
     threads: 8
     shell:
-        "{FMSEQ} train {wildcards.task} {wildcards.system} {CONFIG} --log {log:q}"
+        "fmseq train {wildcards.task} {wildcards.system} --log {log:q}"

@@ -19,6 +19,7 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, check, config=True)
     # Private: how the Snakefile describes the jobs that it is about to start.
+    parser.add_argument("--jobs", action="store_true", help=SUPPRESS)
     parser.add_argument("--cluster", action="store_true", help=SUPPRESS)
     for stage in ("prepare", "train", "decode"):
         parser.add_argument(f"--{stage}", action="append", default=[], type=lambda job: job.split("/"), help=SUPPRESS)
@@ -69,7 +70,8 @@ def check(options: Namespace) -> None:
     check_decodes(plan, [DecodeId(*job) for job in options.decode])
     for task, system in [] if options.cluster else options.train:
         refuse_paper_size_on_a_cpu(plan, task, system)
-    for (task,) in options.prepare:
+    own = [[name] for name, task in plan.config.tasks.items() if not task.data.corpus]
+    for (task,) in options.prepare if options.jobs else own:
         if problem := what_is_missing(task, plan.task(task).data):
             raise UserError(problem)
     log.info("the config is valid")

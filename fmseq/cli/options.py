@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -28,16 +29,15 @@ def add_command(commands: Commands, run: Run, *positional: str, config: bool = F
         parser.add_argument(name, metavar=name.upper())
     if config:
         parser.add_argument("--configfile", type=Path, action="append", default=[], help="merged over the config")
-        parser.add_argument("--base", type=Path, metavar="FILE", help=f"read in place of {CONFIG}")
     parser.add_argument("--log", type=Path, metavar="FILE", help="also write messages to this file")
     return parser
 
 
 def load_plan(options: argparse.Namespace, read_sources: bool = True, changes: Json | None = None) -> "Plan":
     from fmseq.experiments.plan import Plan
-    from fmseq.settings import read_config
+    from fmseq.settings import SNAPSHOT, read_config
 
-    base = options.base or (CONFIG if CONFIG.exists() else HOME / CONFIG)
+    base = Path(os.environ.get(SNAPSHOT) or (CONFIG if CONFIG.exists() else HOME / CONFIG))
     return Plan(read_config([base, *options.configfile]) | (changes or {}), read_sources)
 
 

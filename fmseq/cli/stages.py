@@ -56,9 +56,11 @@ def _score(options: Namespace) -> None:
     from fmseq.metrics.scores import empty_warning, score
 
     plan, which = _plan_and_decode(options)
-    scores = _measure(plan.decode(which), plan.scores(which), score)
-    if warning := empty_warning(scores["metrics"]["empty_rate"]):
-        log.warning("%s/%s on %s: %s", which.system, which.setting, which.task, warning)
+    metrics = _measure(plan.decode(which), plan.scores(which), score)["metrics"]
+    name = f"{which.system}/{which.setting} on {which.task} ({which.split})"
+    log.info("%s: bleu %.3f, exact_match %.3f", name, metrics["bleu"], metrics["exact_match"])
+    if warning := empty_warning(metrics["empty_rate"]):
+        log.warning("%s: %s", name, warning)
 
 
 def _bertscore(options: Namespace) -> None:

@@ -109,6 +109,10 @@ class _Symbols:
         return ("" if self._target_kind == "characters" else " ").join(self._symbols[each - _RESERVED] for each in ids)
 
 
+def _piece(name: str) -> str:
+    return f"\ufdd0{name}"  # a code point that Unicode keeps for a program's own use
+
+
 def _learn_sentencepiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
     import sentencepiece
 
@@ -129,7 +133,9 @@ def _learn_sentencepiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> 
             unk_id=ids.unknown,
             bos_id=ids.start,
             eos_id=ids.end,
-            control_symbols=["<mask>", "<blank>", "<placeholder>"],
+            # The trainer cuts these names out of its text, so they must be unlike anything that users write.
+            **{f"{name}_piece": _piece(name) for name in ("pad", "unk", "bos", "eos")},
+            control_symbols=[_piece(name) for name in ("mask", "blank", "placeholder")],
             minloglevel=2,
         )
     except RuntimeError as error:

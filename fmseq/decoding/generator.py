@@ -41,6 +41,9 @@ class Generator:
         if isinstance(texts, str):
             raise UserError("generate takes a list of texts; put a single one in a list")
         texts, typed = list(texts), self.model.decoding(settings)
+        for index, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise UserError(f"generate takes a list of texts, but item {index} is {type(text).__name__}")
         self.warn_about(texts)
         return self.outputs(texts, typed)
 
@@ -56,11 +59,8 @@ class Generator:
     ) -> list[list[Json]]:
         """Each text's candidates, with `text`, `score` and `passes`. No reference comes this far."""
         hardware = Hardware.detect(settings.precision, self._runtime)
-        method, tokenizer, count = (
-            self.model.method.to(hardware.device).eval(),
-            self.model.tokenizer,
-            settings.candidates,
-        )
+        method = self.model.method.to(hardware.device).eval()
+        tokenizer, count = self.model.tokenizer, settings.candidates
         texts = [tokenizer.normalize(text) for text in texts]
         limit = method.source_limit
         encoded = [ids[:limit] for ids in tokenizer.encode(texts)]

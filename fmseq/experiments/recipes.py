@@ -24,6 +24,11 @@ def resolve(config: Config) -> dict[str, dict[str, Recipe]]:
     for name, system in config.systems.items():
         for size in system.sizes:
             look_up(config.sizes, size, "size", f"config: systems.{name}.sizes")
+    for name, target in config.targets.items():
+        for task_name, tables in target.items():
+            look_up(config.tasks, task_name, "task", f"config: targets.{name}")
+            for table in tables:
+                look_up(config.tables, table, "table", f"config: targets.{name}.{task_name}")
     for name, task in config.tasks.items():
         look_up(config.sizes, task.size, "size", f"config: tasks.{name}.size")
         for mentioned in [*(task.systems or []), *task.overrides]:

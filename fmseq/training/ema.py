@@ -11,7 +11,7 @@ class Ema:
     def __init__(self, method: Method, decay: float, warmup: bool) -> None:
         self.decay, self.warmup = decay, warmup
         self.method = copy.deepcopy(method).eval().requires_grad_(False)
-        self._ours, self._theirs = list(self.method.parameters()), list(method.parameters())
+        self._ours, self._theirs = tuple(self.method.parameters()), tuple(method.parameters())
         self._buffers = list(zip(self.method.buffers(), method.buffers(), strict=True))
 
     @torch.no_grad()

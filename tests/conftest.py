@@ -1,0 +1,66 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from fmseq.cli import main
+from helpers import reversal_config, write_config
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
+settings.load_profile("seeded")
+
+# The tests' networks are so small that a second thread only adds waiting.
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """With FMSEQ_NO_SKIPS set, as in CI, only a test that needs a GPU may skip."""
+    report = yield
+    if report.skipped and os.environ.get("FMSEQ_NO_SKIPS") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped although FMSEQ_NO_SKIPS is set: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def mirrored():
+    """A path in the data mirror; the test skips if it is not there."""
+
+    def find(name):
+        if not os.environ.get("FMSEQ_DATA_MIRROR"):
+            pytest.skip(f"needs {name} from a data mirror, and FMSEQ_DATA_MIRROR is not set")
+        path = Path(os.environ["FMSEQ_DATA_MIRROR"], name)
+        if not path.exists():
+            pytest.skip(f"the data mirror has no {name}")
+        return path
+
+    return find
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `fmseq` in this process; returns its status, output and messages."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def reverser(tmp_path_factory):
+    """The folder of a model that was trained to reverse digits. Its task's data lies in `../../data`."""
+    folder = tmp_path_factory.mktemp("reverser")
+    config = reversal_config(folder, rows=6000, model={"width": 48, "norm": "pre"}, train={"steps": 1200})
+    assert main(["train", "reverse", "fmseq", "--configfile", str(write_config(folder, config))]) == 0
+    return folder / "results" / "reverse" / "models" / "fmseq"

@@ -1,0 +1,107 @@
+import io
+import json
+import random
+import shutil
+
+import pytest
+import torch
+
+import fmseq
+from fmseq.data.store import ensure_tokens
+from fmseq.decoding.generator import Generator
+from fmseq.decoding.stage import decode
+from fmseq.experiments.decodes import DecodeId
+from fmseq.settings import Runtime
+from fmseq.training.stage import train
+from helpers import plan_of, read_rows, reversal_config, write_rows
+
+DECODE = DecodeId("reverse", "fmseq", "test", "mbr+precision~fp32+time_difference~0.5")
+
+
+def decoded(config):
+    plan = plan_of(config)
+    ensure_tokens(plan, "reverse", "fmseq")
+    train(plan, "reverse", "fmseq")
+    decode(plan, DECODE)
+    rows = read_rows(plan.decode(DECODE).folder / "candidates.jsonl")
+    return {row["src"]: [each["text"] for each in row["candidates"]] for row in rows}
+
+
+def test_fp32_outputs_do_not_change_with_batch_size_row_order_or_references(tmp_path):
+    # Half trained, so that its outputs still follow every change in the noise.
+    config = reversal_config(tmp_path, rows=600, train={"steps": 150})
+    expected = decoded(config)
+    assert sum(len(set(texts)) > 1 for texts in expected.values()) > len(expected) / 2
+
+    for positions in (1, 700):
+        assert decoded(config | {"runtime": {"pass_positions": positions}}) == expected
+    rows = read_rows(tmp_path / "test.jsonl")
+    random.Random(0).shuffle(rows)
+    write_rows(tmp_path / "test.jsonl", rows)
+    assert decoded(config) == expected
+    write_rows(tmp_path / "test.jsonl", [row | {"trg": "7 " * 5 * index} for index, row in enumerate(rows)])
+    assert decoded(config) == expected
+
+
+def test_every_candidate_counts_its_passes(reverser):
+    generator = Generator.load(reverser, Runtime())
+    (candidates,) = generator.candidates(["1 2 3"], generator.model.decoding({"steps": 4, "candidates": 3}))
+    assert [each["passes"] for each in candidates] == [4, 4, 4]
+    assert all(each["score"] <= 0 for each in candidates)
+
+
+def test_empty_long_and_strange_sources_all_get_an_output(reverser, caplog):
+    outputs = fmseq.load(reverser).generate(["", "1 " * 5000, "[SEP] 猫", "4 5 6 7"], candidates=3)
+    assert len(outputs) == 4
+    assert outputs[-1] == "7 6 5 4"
+    assert "1 of 4 sources are longer" in caplog.text
+    assert "1 of 4 sources hold symbols" in caplog.text
+    assert fmseq.load(reverser).generate([]) == []
+
+
+def test_loading_a_model_leaves_the_callers_random_numbers_alone(reverser):
+    state = torch.get_rng_state()
+    fmseq.load(reverser).generate(["1 2 3"])
+    assert torch.get_rng_state().equal(state)
+
+
+@pytest.mark.parametrize(
+    ("texts", "settings", "message"),
+    [
+        ("1 2 3", {}, "list of texts"),
+        (["1", None], {}, "item 1 is NoneType"),
+        (["1"], {"steps": 0}, "steps: Input should be greater"),
+        (["1"], {"step": 3}, "step: unknown key; did you mean 'steps'"),
+    ],
+)
+def test_bad_arguments_are_named(reverser, texts, settings, message):
+    with pytest.raises(fmseq.UserError, match=message):
+        fmseq.load(reverser).generate(texts, **settings)
+
+
+def test_the_command_writes_a_line_for_each_line(reverser, cli, tmp_path, monkeypatch):
+    text = b"\xef\xbb\xbf1 2 3 4\r\n\r\n9 8 7 0 1"
+    (tmp_path / "input.txt").write_bytes(text)
+    status, output, _ = cli("generate", reverser, tmp_path / "input.txt", "--steps", 4, "--candidates", 5, "--seed", 1)
+    first, _, last = output.splitlines()
+    assert (status, first, last) == (0, "4 3 2 1", "1 0 7 8 9")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text)))
+    assert cli("generate", reverser, "--steps", 4, "--candidates", 5, "--seed", 1)[1] == output
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+def test_a_damaged_model_folder_names_the_file(reverser, tmp_path, name):
+    copy = shutil.copytree(reverser, tmp_path / "model")
+    (copy / name).write_bytes((copy / name).read_bytes()[:50])
+    with pytest.raises(fmseq.UserError, match=f"{name}: damaged"):
+        fmseq.load(copy)
+    (copy / name).unlink()
+    with pytest.raises(fmseq.UserError, match=f"has no {name}"):
+        fmseq.load(copy)
+
+
+def test_a_model_of_a_later_format_is_refused(reverser, tmp_path):
+    config = shutil.copytree(reverser, tmp_path / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"format": 99}))
+    with pytest.raises(fmseq.UserError, match="upgrade fmseq"):
+        fmseq.load(config.parent)

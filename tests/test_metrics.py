@@ -1,0 +1,111 @@
+import json
+import math
+
+import pytest
+import sacrebleu
+from hypothesis import example, given
+from hypothesis import strategies as st
+from nltk.translate.bleu_score import SmoothingFunction
+from nltk.translate.bleu_score import sentence_bleu as nltk_bleu
+from rouge_score.rouge_scorer import RougeScorer
+
+from fmseq.benchmarks.selection import pairwise_nltk
+from fmseq.data.pairs import read_pairs
+from fmseq.metrics import intervals
+from fmseq.metrics.bleu import sentence_bleu
+from fmseq.metrics.mbr import mbr, select
+from fmseq.metrics.normalizers import normalizer
+from fmseq.metrics.outputs import Output
+from fmseq.metrics.overlap import dist1, rouge_l
+from fmseq.metrics.scores import score
+from helpers import read_rows
+
+# So few words that repeats and shared n-grams are the rule.
+sentences = st.lists(st.sampled_from(["a", "b", "c", "It's", "é1"]), max_size=12).map(" ".join)
+
+
+@given(sentences, st.lists(sentences, min_size=1, max_size=3))
+@example("", ["a"])
+@example("a", [""])
+@example("a", ["a"])
+@example("a", ["a b c"])
+@example("a a a a a a a", ["a a a"])
+@example("a b a b a b a b", ["a b a b", "b a b a b a"])
+def test_bleu_is_nltks(output, references):
+    words = [reference.split() for reference in references]
+    expected = nltk_bleu(words, output.split(), smoothing_function=SmoothingFunction().method4)
+    assert sentence_bleu(output, references) == pytest.approx(expected, abs=1e-12)
+
+
+@given(sentences, sentences)
+def test_rouge_l_is_rouge_scores(output, reference):
+    expected = RougeScorer(["rougeL"]).score(reference, output)["rougeL"].fmeasure
+    assert rouge_l(output, [reference]) == pytest.approx(expected, abs=1e-12)
+
+
+@given(st.lists(sentences, min_size=1, max_size=6))
+def test_mbr_chooses_what_pairwise_nltk_does(candidates):
+    assert mbr(candidates) == pairwise_nltk(candidates)
+
+
+def test_ways_to_select():
+    candidates, scores = ["x y", "a b c d", "a b c e", "z"], [-3.0, -2.0, None, -1.0]
+    assert [select(candidates, scores, how) for how in ("mbr", "score", "first")] == ["a b c d", "z", "x y"]
+
+
+def test_dist1():
+    assert [dist1(text) for text in ("", "a", "a b a b")] == [0, 1, 0.5]
+
+
+def test_scores_of_a_small_set():
+    outputs = [
+        Output("one two three four", ["a b c d", "a b c e"], "a  b c e"),
+        Output("five six seven eight", ["f g h i"], "five six seven eight"),
+        Output("nine", ["j k l m"], " "),
+    ]
+    metrics = score(outputs)["metrics"]
+    for name in ("bleu", "rouge_l", "exact_match", "source_bleu", "empty_rate"):
+        assert metrics[name] == pytest.approx(1 / 3), name
+    assert metrics["length"] == pytest.approx(8 / 3)
+    streams = [["a b c d", "f g h i", "j k l m"], ["a b c e", None, None]]
+    assert metrics["sacrebleu"] == sacrebleu.corpus_bleu([output.text for output in outputs], streams).score
+
+
+def test_groups_follow_chains_of_shared_keys():
+    assert intervals.groups([["a", "b"], ["c"], ["d", "e"], ["b", "d"]]) == [0, 1, 0, 0]
+
+
+def test_interval_has_the_normal_width_and_repeated_rows_do_not_narrow_it():
+    values = [0.0, 1.0] * 200
+    low, high = intervals.interval(values, range(400))
+    assert high - low == pytest.approx(2 * 1.96 * 0.5 / math.sqrt(400), rel=0.1)
+    assert intervals.interval(values * 10, list(range(400)) * 10) == pytest.approx((low, high))
+    assert intervals.interval([0.0, 1.0], [0, 0]) == (None, None)
+
+
+def test_published_outputs(mirrored, cli, tmp_path):
+    folder, chosen = mirrored("published-outputs/qqp"), tmp_path / "selected.jsonl"
+    assert cli("mbr", *sorted(folder.glob("seed*.json")), "-o", chosen)[0] == 0
+    theirs = [" ".join(row["recover"].split()) for row in read_rows(folder / "mbr.jsonl")]
+    assert len(theirs) == 1091
+    assert [row["output"] for row in read_rows(chosen)] == theirs
+
+    reported = json.loads((folder / "reported-scores.json").read_text())
+    for path in (chosen, folder / "mbr.jsonl"):
+        metrics = json.loads(cli("score", path, "--json")[1])
+        assert metrics["bleu"] == pytest.approx(reported["bleu_4"], abs=1e-6)
+        assert metrics["rouge_l"] == pytest.approx(reported["rougeL"], abs=1e-6)
+
+
+def test_bert_normalizer_gives_the_published_references(mirrored):
+    ours = {normalizer("bert")(target) for _, target in read_pairs(mirrored("qqp/test.jsonl.gz"))}
+    published = {row["reference"].strip() for row in read_rows(mirrored("published-outputs/qqp/mbr.jsonl"))}
+    # Their references went through the vocabulary, which loses the odd symbol.
+    assert {text for text in published if "[UNK]" not in text} - ours == set()
+
+
+def test_copying_scores_on_qqp(mirrored):
+    clean = normalizer("bert")
+    pairs = read_pairs(mirrored("qqp/test.jsonl.gz"))
+    metrics = score([Output(source, [clean(target)], clean(source)) for source, target in pairs])["metrics"]
+    assert (metrics["bleu"], metrics["rouge_l"]) == pytest.approx((0.2294, 0.5801), abs=1e-4)

@@ -1,0 +1,153 @@
+"""From the config to recipes, table rows and stamps."""
+
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.tables import table_rows, target_files
+from helpers import plan_of, write_config
+
+
+def names(plan, task, table):
+    return [f"{row.system}/{row.split}/{row.setting}" for row in table_rows(plan, task, table)]
+
+
+def stamps(text):
+    plan, row = plan_of(yaml.safe_load(text)), DecodeId("g2p", "fmseq", "test", "mbr+steps~10")
+    results = {
+        "tokens": plan.tokens("g2p", "fmseq"),
+        "model": plan.model("g2p", "fmseq"),
+        "variant": plan.model("g2p", "fmseq-velocity"),
+        "copy": plan.model("g2p", "copy"),
+        "tuned": plan.tuned("g2p", "fmseq", "mbr"),
+        "decode": plan.decode(row),
+    }
+    return {name: result.stamp for name, result in results.items()}
+
+
+def test_later_layers_win():
+    layers = [
+        "sizes: {small: {train: {steps: 1}}}",
+        "systems: {fmseq: {train: {steps: 2}}}",
+        "systems: {fmseq: {sizes: {small: {train: {steps: 3}}}}}",
+        "systems: {fmseq-velocity: {train: {steps: 4}}}",
+        "tasks: {mine: {train: {steps: 5}}}",
+        "tasks: {mine: {overrides: {fmseq: {train: {steps: 6}}}}}",
+    ]
+    for count in range(1, len(layers) + 1):
+        plan = plan_of({"tasks": {"mine": {"data": "pairs.jsonl"}}}, *map(yaml.safe_load, layers[:count]))
+        assert plan.recipe("mine", "fmseq-velocity").train.steps == count
+
+
+def test_qqp_has_the_papers_recipe():
+    recipe = plan_of().recipe("qqp", "fmseq")
+    train = recipe.train
+    assert (train.steps, train.batch_size, train.learning_rate, train.ema) == (50_000, 1024, 1e-4, 0.9999)
+    assert (train.warmup, train.weight_decay, train.clip, train.ema_warmup) == (0, 0, None, False)
+    assert recipe.model == {"width": 768, "layers": 12, "heads": 12, "dropout": 0.1}
+
+
+def test_each_ablation_differs_from_fmseq_in_one_setting():
+    plan = plan_of()
+    whole, *ablations = (
+        plan.recipe("qqp", row.system).model | plan.decode_values(row) for row in table_rows(plan, "qqp", "ablation")
+    )
+    assert [dict(each.items() - whole.items()) for each in ablations] == [
+        {"partial_flow": False},
+        {"predict": "velocity"},
+        {"self_condition": False},
+        {"time_difference": 0},
+    ]
+
+
+def test_tuning_reads_the_validation_split_alone():
+    plan = plan_of()
+    assert names(plan, "qqp", "time_difference")[4:6] == [
+        "fmseq/valid/mbr+time_difference~0.4",
+        "fmseq/valid/mbr+time_difference~0.5",
+    ]
+    assert {trial.split for task in plan.config.tasks for trial in plan.trials(task, "fmseq", "mbr")} == {"valid"}
+
+
+def test_a_task_can_narrow_its_systems():
+    assert names(plan_of({"tasks": {"g2p": {"systems": ["copy"]}}}), "g2p", "main") == ["copy/test/source"]
+
+
+def test_the_report_alone_is_about_the_users_own_tasks():
+    plan = plan_of({"tasks": {"mine": {"data": "pairs.jsonl"}}})
+    assert {path.parts[1] for path in target_files(plan, [])} == {"mine"}
+    assert {path.parts[1] for path in target_files(plan, ["demo"])} == {"g2p"}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("runtime: {pass_positions: 99}", ""),
+        ("systems: {fmseq: {decodes: {mbr: {grid: {steps: [1, 3, 10]}}}}}", ""),
+        ("systems: {fmseq: {decodes: {mbr: {candidates: '1e1'}}}}", ""),
+        ("systems: {fmseq: {decodes: {mbr: {candidates: 5}}}}", "decode"),
+        ("systems: {fmseq: {decodes: {single: {tune: {time_difference: [0.1]}}}}}", "tuned decode"),
+        ("systems: {fmseq-velocity: {train: {learning_rate: 1e-5}}}", "variant"),
+        ("tasks: {g2p: {train: {learning_rate: 1e-5}}}", "model variant tuned decode"),
+        ("tasks: {g2p: {tokenizer: {size: 50}}}", "tokens model variant copy tuned decode"),
+    ],
+)
+def test_a_change_reaches_only_what_depends_on_it(change, expected):
+    before, after = stamps("{}"), stamps(change)
+    assert [name for name in before if before[name] != after[name]] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("resutls: here", "resutls: unknown key; did you mean 'results'?"),
+        (
+            "tasks: {g2p: {train: {learnign_rate: 1}}}",
+            "train.learnign_rate: unknown key; did you mean 'learning_rate'?",
+        ),
+        ("tasks: {g2p: {train: {steps: many}}}", "train.steps: Input should be a valid integer"),
+        ("tasks: {g2p: {train: {learning_rate: .nan}}}", "train.learning_rate: Input should be a finite number"),
+        ("tasks: {g2p: {model: {widht: 64}}}", "model: widht: unknown key; did you mean 'width'?"),
+        ("tasks: {g2p: {model: {width: 65}}}", "width (65) must be a multiple of heads"),
+        ("tasks: {g2p: {size: huge}}", "tasks.g2p.size: no size 'huge'; there are: tiny, small, paper"),
+        ("tasks: {qqp: {size: tiny}}", "results/qqp is kept for size paper"),
+        ("tasks: {g2p: {systems: [fmsq]}}", "no system 'fmsq'"),
+        ("tasks: {mine: {size: tiny}}", "tasks.mine.data: Field required"),
+        ("tasks: {mine: {data: {train: a.jsonl}}}", "no file is named for valid and test"),
+        ("tasks: {mine: {data: nowhere.jsonl}}", "task mine: there is no data file nowhere.jsonl"),
+        ("tasks: {'a; b': {data: a.jsonl}}", "may hold only letters"),
+        ("systems: {fmseq: {decodes: {mbr: {stpes: 3}}}}", "decode mbr: stpes: unknown key"),
+        ("systems: {fmseq: {decodes: {mbr: {grid: {steps: [0]}}}}}", "steps: Input should be greater"),
+        ("systems: {fmseq: {extends: fmseq-velocity}}", "goes round in a circle"),
+        ("systems: {mine: {method: magic}}", "unknown method 'magic'"),
+        ("tables: {main: [fmseq/beam]}", "no decode 'beam'"),
+        ("targets: {demo: {g2p: [mian]}}", "no table 'mian'"),
+        ("tasks: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_config_gives_one_line(tmp_path, cli, text, message):
+    (tmp_path / "bad.yaml").write_text(text)
+    status, _, messages = cli("check", "--configfile", tmp_path / "bad.yaml")
+    assert status == 1
+    assert message in messages
+    assert messages.count("\n") == 1
+
+
+def test_paper_size_needs_a_gpu_a_cluster_or_leave(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    for command in (["check", "--train=qqp/fmseq"], ["train", "qqp", "fmseq"]):
+        status, _, messages = cli(*command)
+        assert status == 1
+        assert "snakemake laptop" in messages
+    assert cli("check", "--train=qqp/fmseq", "--cluster")[0] == 0
+    assert cli("check", "--train=qqp/copy")[0] == 0
+    allowed = write_config(tmp_path, {"runtime": {"allow_cpu": True}})
+    assert cli("check", "--train=qqp/fmseq", "--configfile", allowed)[0] == 0
+
+
+def test_planning_and_string_metrics_load_no_torch():
+    modules = "fmseq, fmseq.cli, fmseq.experiments.tables, fmseq.metrics.scores, fmseq.reporting.report"
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)

@@ -1,0 +1,59 @@
+"""Tables and the report, from stages run by hand on a task whose texts look like markup."""
+
+import pytest
+
+from helpers import plan_of, read_table, write_config, write_rows
+
+SCRIPT = "<script>alert(1)</script>"
+
+
+@pytest.fixture
+def config(tmp_path, cli):
+    path = str(write_rows(tmp_path / "pairs.jsonl", [{"src": SCRIPT, "trg": SCRIPT}, {"src": "", "trg": "a & b"}]))
+    task = {"data": dict.fromkeys(["train", "valid", "test"], path), "tokenizer": {"kind": "words"}}
+    config = {"results": str(tmp_path / "results"), "tasks": {"mine": task}, "tables": {"copies": ["copy/source"]}}
+    option, decode = ["--configfile", write_config(tmp_path, config)], ["mine", "copy", "test", "source"]
+    folder = tmp_path / "results/mine/decodes/copy/test/source"
+    for command in (
+        ["train", "mine", "copy", *option],
+        ["_decode", *decode, *option],
+        ["mbr", folder / "candidates.jsonl", "-o", folder / "selected.jsonl"],
+        ["_score", *decode, *option],
+        ["_tabulate", "mine", "copies", *option],
+    ):
+        assert cli(*command)[0] == 0
+    return config
+
+
+def report(cli, folder, config):
+    assert cli("report", "--configfile", write_config(folder, config))[0] == 0
+    return (plan_of(config).results / "report.html").read_text()
+
+
+def test_what_was_not_measured_is_empty(config, tmp_path):
+    (row,) = read_table(tmp_path / "results/mine/copies.csv")
+    assert (row["exact_match"], row["empty_rate"], row["passes"]) == ("0.5", "0.5", "0")
+    assert {row[name] for name in ("bertscore", "steps", "time_difference", "updates", "train_minutes")} == {""}
+
+
+def test_the_report_keeps_text_as_text_and_says_what_is_wrong_or_missing(config, tmp_path, cli):
+    page = report(cli, tmp_path, config)
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
+    assert "50% of the outputs are empty" in page
+    assert page.count("not run") == 2
+    assert "50% of the outputs are empty" in cli("show", "mine", "--configfile", tmp_path / "config.yaml")[1]
+
+
+def test_stale_results_are_marked_in_the_report_and_refused_by_a_table(config, tmp_path, cli):
+    write_rows(tmp_path / "pairs.jsonl", [{"src": "new", "trg": "data"}])
+    page = report(cli, tmp_path, config)
+    assert "out of date" in page
+    assert "0.500" not in page
+    status, _, messages = cli("_tabulate", "mine", "copies", "--configfile", tmp_path / "config.yaml")
+    assert status == 1
+    assert "made from other settings or data" in messages
+
+
+def test_a_report_can_be_written_before_anything_has_run(tmp_path, cli):
+    assert "No task has been run yet" in report(cli, tmp_path, {"results": str(tmp_path / "results")})
