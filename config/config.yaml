@@ -1,7 +1,8 @@
 # The experiment. docs/config.md describes every key; a file given with --configfile is merged over this one.
-# Later wins: size, system, the system's `sizes`, task, the task's `overrides`. Maps merge and lists replace.
+# Later wins: size, system, its `sizes`, the task's `sizes`, task, its `overrides`. Maps merge and lists replace.
 
 results: results
+downloads: downloads
 
 sizes:
   tiny:  # seconds; for tests
@@ -66,12 +67,31 @@ tasks:
     tokenizer: {kind: sentencepiece, size: 8000}
     bertscore: roberta-base
   qqp:
+    <<: &from_the_paper
+      size: paper
+      normalizer: bert
+      tokenizer: {kind: wordpiece}
+      bertscore: microsoft/deberta-xlarge-mnli
     data: {corpus: qqp}
-    size: paper
-    normalizer: bert
-    tokenizer: {kind: wordpiece}
-    bertscore: microsoft/deberta-xlarge-mnli
-    train: {steps: 50000}
+    sizes: {paper: {train: {steps: 50000}}}
+  quasar-t:
+    <<: *from_the_paper
+    data: {corpus: quasar-t}
+    sizes: {paper: {train: {steps: 40000}}}
+  wiki-auto:
+    <<: *from_the_paper
+    data: {corpus: wiki-auto}
+    sizes: {paper: {train: {steps: 80000}}}
+  dialogue:
+    <<: *from_the_paper
+    data: {corpus: conversation}
+    sizes: {paper: {train: {steps: 140000}}}
+  iwslt14:
+    <<: *from_the_paper
+    data: {corpus: iwslt14-de-en}
+    normalizer: none  # The corpus is lower-cased tokens already; BERT's would break up its `&apos;`.
+    tokenizer: {kind: sentencepiece, size: 10000}
+    sizes: {paper: {model: {width: 512, heads: 8, feed_forward: 1024, dropout: 0.3}, train: {steps: 300000}}}
 
 # `system/decode` is every point of that decode's grid; `system/valid/decode` is its tuning sweep.
 tables:
@@ -89,8 +109,8 @@ tables:
     - fmseq-no-self-condition/mbr+steps~10
     - fmseq/mbr+steps~10+time_difference~0
   fast_path:
-    - fmseq/mbr+steps~10
     - fmseq/mbr+precision~fp32+steps~10
+    - fmseq/mbr+precision~bf16+steps~10
     - fmseq-full-fp32/mbr+steps~10
 
 # The tables that each named target builds before the report.
@@ -103,3 +123,7 @@ targets:
     qqp-small: [main, steps, time_difference]
   all:
     qqp: [main, steps, time_difference, parameterization, ablation]
+    quasar-t: [main]
+    wiki-auto: [main]
+    dialogue: [main]
+    iwslt14: [main]

@@ -125,6 +125,17 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def matches(path: Path, expected: str) -> bool:
+    """Whether a file, once uncompressed, has the checksum `sha256:...` or the blob hash `git:...`."""
+    kind, _, digits = expected.partition(":")
+    with open_bytes(path) as file:
+        digest = hashlib.sha1(b"blob %d\0" % file.seek(0, os.SEEK_END)) if kind == "git" else hashlib.sha256()
+        file.seek(0)
+        for chunk in iter(lambda: file.read(1 << 20), b""):
+            digest.update(chunk)
+    return digest.hexdigest() == digits
+
+
 def fingerprint(*parts: object) -> str:
     """A short name for JSON values, the same whatever the order of their keys."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]

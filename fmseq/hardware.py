@@ -1,4 +1,4 @@
-"""The only place that asks whether the device is a CPU or a GPU."""
+"""The device, and the precision and size of a pass that suit it."""
 
 import platform
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from fmseq.settings import Precision, Runtime
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
-    bf16: bool
+    precision: Precision
+    """Never `auto`."""
     pass_positions: int
     """The most positions (rows x length) that go through the network at once."""
 
@@ -22,7 +23,7 @@ class Hardware:
         native = torch.cuda.is_bf16_supported(including_emulation=False) if cuda else _cpu_has_bf16()
         return cls(
             device=torch.device("cuda" if cuda else "cpu"),
-            bf16=precision == "bf16" or (precision == "auto" and native),
+            precision=precision if precision != "auto" else "bf16" if native else "fp32",
             pass_positions=(runtime and runtime.pass_positions) or (32768 if cuda else 4096),
         )
 
@@ -30,8 +31,9 @@ class Hardware:
     def is_gpu(self) -> bool:
         return self.device.type == "cuda"
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+    def autocast(self, cache: bool = True) -> torch.autocast:
+        kind = torch.float16 if self.precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.device.type, kind, enabled=self.precision != "fp32", cache_enabled=cache)
 
     def synchronize(self) -> None:
         """Wait for queued work, before reading a clock."""
@@ -44,7 +46,7 @@ class Hardware:
         else:
             processor = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
             name = f"{processor} x{torch.get_num_threads()}"
-        return f"{name}, {'bf16' if self.bf16 else 'fp32'}"
+        return f"{name}, {self.precision}"
 
 
 def _cpu_has_bf16() -> bool:

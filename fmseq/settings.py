@@ -25,10 +25,11 @@ def _fit_for_a_path(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_fit_for_a_path)]
+HubName = Annotated[str, Field(pattern=f"^{NAME}(/{NAME})?$")]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Normalizer = Literal["none", "bert"]
 Selection = Literal["mbr", "score", "first"]
 Grid = dict[str, Annotated[list[bool | int | float | str], Field(min_length=1)]]
@@ -41,7 +42,7 @@ class Strict(BaseModel):
 class DataSettings(Strict):
     """A built-in corpus, one file to split, or a file for each split."""
 
-    corpus: Literal["cmudict", "tatoeba", "qqp"] | None = None
+    corpus: Name | None = None
     file: str | None = None
     train: str | None = None
     valid: str | None = None
@@ -128,8 +129,9 @@ class Task(Layer):
     data: DataSettings
     size: Name = "small"
     normalizer: Normalizer = "none"
-    bertscore: str | None = None
+    bertscore: HubName | None = None
     systems: list[Name] | None = None
+    sizes: dict[Name, Layer] = {}
     overrides: dict[Name, Layer] = {}
 
 
@@ -150,14 +152,26 @@ class Runtime(Strict):
     allow_cpu: bool = False
     compile: bool | Literal["auto"] = "auto"
     pass_positions: PositiveInt | None = None
+    zero: Annotated[int, Field(ge=0, le=2)] = 1
+    shard_passes: PositiveInt = 500
     checkpoint_minutes: Annotated[float, Field(ge=0)] = 10
     validations: Annotated[int, Field(ge=0)] = 10
     validation_rows: PositiveInt = 200
 
 
+class Only(Strict):
+    """Narrows the named targets."""
+
+    tasks: Annotated[list[Name], Field(min_length=1)] | None = None
+    systems: Annotated[list[Name], Field(min_length=1)] | None = None
+
+
 class Config(Strict):
     results: Annotated[str, Field(min_length=1)] = "results"
+    downloads: Annotated[str, Field(min_length=1)] = "downloads"
     runtime: Runtime = Runtime()
+    only: Only = Only()
+    corpora: dict[Name, Json] = {}
     sizes: dict[Name, Layer]
     systems: dict[Name, System]
     tasks: dict[Name, Task]

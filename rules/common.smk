@@ -2,17 +2,17 @@
 
 import functools
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 from fmseq.errors import UserError
-from fmseq.experiments import tables
+from fmseq.experiments import tables, targets
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
-from fmseq.experiments.sources import what_is_missing
-from fmseq.settings import NAME, SNAPSHOT
+from fmseq.settings import NAME, SNAPSHOT, read_config
 
 
 def plainly(function):
@@ -28,7 +28,9 @@ def plainly(function):
     return wrapped
 
 
-plan = plainly(Plan)(config)
+# A cluster job parses this file again, perhaps days later. It follows the config as it was when the run began.
+IN_A_JOB = not workflow.is_main_process
+plan = Plan(read_config([Path(os.environ[SNAPSHOT])]), read_sources=False) if IN_A_JOB else plainly(Plan)(config)
 
 REPORT = f"{plan.results}/report.html"
 TASK = f"{plan.results}/{{task}}"
@@ -38,9 +40,14 @@ DECODE_LOGS = f"{TASK}/logs/{{system}}/{{split}}/{{setting}}"
 # An unactivated virtual environment is not on the PATH; a conda environment is.
 CONDA = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
 PYTHON = "python" if CONDA else sys.executable
-# Snakemake does not watch the prefix, so only stamps decide what an edit of the config rebuilds.
-shell.prefix('set -euo pipefail; fmseq() {{ {SNAPSHOT}={plan.snapshot:q} {PYTHON:q} -m fmseq "$@"; }}; ')
+shell.prefix('set -euo pipefail; fmseq() {{ {PYTHON:q} -m fmseq "$@"; }}; ')
 
+# Systems without weights need no GPU, so they have local rules of their own.
+UNTRAINED = "|".join(
+    re.escape(system)
+    for system in plan.config.systems
+    if not all(plan.recipe(task, system).trains for task in plan.config.tasks)
+)
 STALE = Path(".snakemake/settings-or-data-changed")
 
 
@@ -52,6 +59,10 @@ wildcard_constraints:
     split="train|valid|test",
     setting=r"[A-Za-z0-9_.~+-]+",
     table=NAME,
+    corpus=NAME,
+    model=f"{NAME}(/{NAME})?",
+    number=r"\d+",
+    shards=r"\d+",
 
 
 def rebuild_if_stale(find_result):
@@ -62,7 +73,7 @@ def rebuild_if_stale(find_result):
     """
 
     def marker(wildcards):
-        stale = workflow.is_main_process and find_result(wildcards).is_stale()
+        stale = not IN_A_JOB and find_result(wildcards).is_stale()
         if stale or not STALE.exists():
             STALE.parent.mkdir(exist_ok=True)
             STALE.write_text(f"{time.time()}\n")
@@ -77,10 +88,14 @@ def decode_of(wildcards):
 
 def data_of(wildcards):
     """A built-in corpus can be planned before it is there; a user's own file cannot."""
-    data = plan.task(wildcards.task).data
-    if not data.corpus and (problem := what_is_missing(wildcards.task, data)):
+    if problem := plan.sources.what_is_missing(wildcards.task, plan.task(wildcards.task).data):
         raise UserError(problem)
     return plan.data(wildcards.task)
+
+
+def downloaded(find_paths):
+    """A download's date says nothing: stamps hold the checksums."""
+    return plainly(lambda wildcards: ancient([str(path) for path in find_paths(wildcards)]))
 
 
 def files_in(folder, *names):
@@ -103,16 +118,17 @@ def trial_scores(wildcards):
 def report_inputs(wildcards):
     """The tables of the targets on the command line, so that one report serves them all."""
     asked = [str(target) for target in workflow.dag_settings.targets] or ["demo"]
-    return tables.target_files(plan, sorted(set(asked) & set(plan.config.targets)))
+    return targets.target_files(plan, sorted(set(asked) & set(plan.config.targets)))
 
 
 def check_before_any_job():
     """Save the config that this run's jobs read, then have `fmseq check` look at the jobs that are about to run."""
     plan.save_snapshot()
+    os.environ[SNAPSHOT] = str(plan.snapshot)
     arguments = [] if workflow.local_exec else ["--cluster"]
+    flags = {"train": "train", "pilot_model": "train", "gather": "decode"}
     for job in workflow.dag.needrun_jobs():
-        if job.name in ("prepare", "train", "decode"):
-            arguments.append(f"--{job.name}={'/'.join(job.wildcards)}")
-    environment = os.environ | {SNAPSHOT: str(plan.snapshot)}
-    if subprocess.run([sys.executable, "-m", "fmseq", "check", "--jobs", *arguments], env=environment).returncode:
+        if job.name in flags:
+            arguments.append(f"--{flags[job.name]}={'/'.join(job.wildcards)}")
+    if subprocess.run([sys.executable, "-m", "fmseq", "check", "--jobs", *arguments]).returncode:
         sys.exit(1)

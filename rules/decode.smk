@@ -1,20 +1,49 @@
 rule decode:
-    """Generate every row's candidates."""
+    """Generate the candidates of one shard of the rows. Only long decodes have more than one."""
     input:
         f"{TASK}/models/{{system}}/config.json",
         f"{TASK}/models/{{system}}/model.safetensors",
         f"{TASK}/data/{{split}}.jsonl",
         tuned_values,
+        rebuild_if_stale(lambda w: plan.shard(decode_of(w), w.number, w.shards)),
+    output:
+        temp(f"{DECODE}/shards/{{number}}-of-{{shards}}.json"),
+    log:
+        f"{DECODE_LOGS}/decode-{{number}}-of-{{shards}}.log",
+    conda:
+        "../envs/fmseq.yaml"
+    threads: 8
+    params:
+        allocation=allocation,
+    shell:
+        "fmseq _decode {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
+        " --shard {wildcards.number} {wildcards.shards} {params.allocation} --log {log:q}"
+
+
+use rule decode as decode_untrained with:
+    wildcard_constraints:
+        system=UNTRAINED,
+    localrule: True
+    threads: 1
+
+
+ruleorder: decode_untrained > decode
+
+
+rule gather:
+    """Join the shards, and add the references."""
+    input:
+        plainly(lambda w: [shard.path for shard in plan.shards(decode_of(w))]),
         rebuild_if_stale(lambda w: plan.decode(decode_of(w))),
     output:
         files_in(DECODE, "decode.json", "candidates.jsonl"),
     log:
-        f"{DECODE_LOGS}/decode.log",
+        f"{DECODE_LOGS}/gather.log",
+    localrule: True
     conda:
         "../envs/fmseq.yaml"
-    threads: 8
     shell:
-        "fmseq _decode {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting} --log {log:q}"
+        "fmseq _gather {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting} --log {log:q}"
 
 
 rule mbr:
@@ -25,6 +54,7 @@ rule mbr:
         f"{DECODE}/selected.jsonl",
     log:
         f"{DECODE_LOGS}/mbr.log",
+    localrule: True
     conda:
         "../envs/fmseq.yaml"
     params:
@@ -42,6 +72,7 @@ rule tune:
         f"{TASK}/decodes/{{system}}/tuned/{{name}}.json",
     log:
         f"{TASK}/logs/{{system}}/tune-{{name}}.log",
+    localrule: True
     conda:
         "../envs/fmseq.yaml"
     shell:

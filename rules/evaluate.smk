@@ -7,6 +7,7 @@ rule score:
         f"{DECODE}/scores.json",
     log:
         f"{DECODE_LOGS}/score.log",
+    localrule: True
     conda:
         "../envs/fmseq.yaml"
     shell:
@@ -17,6 +18,7 @@ rule bertscore:
     """Apart from the other metrics, because it needs a network and nothing is tuned on it."""
     input:
         files_in(DECODE, "decode.json", "selected.jsonl"),
+        downloaded(lambda w: [plan.sources.hub_model(plan.bertscore_model(w.task))]),
         rebuild_if_stale(lambda w: plan.bertscore(decode_of(w))),
     output:
         f"{DECODE}/bertscore.json",
@@ -25,5 +27,8 @@ rule bertscore:
     conda:
         "../envs/fmseq.yaml"
     threads: 8
+    params:
+        allocation=allocation,
     shell:
-        "fmseq _bertscore {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting} --log {log:q}"
+        "fmseq _bertscore {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
+        " {params.allocation} --log {log:q}"

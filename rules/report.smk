@@ -5,6 +5,7 @@ rule tabulate:
         f"{TASK}/{{table}}.csv",
     log:
         f"{TASK}/logs/table-{{table}}.log",
+    localrule: True
     conda:
         "../envs/fmseq.yaml"
     params:
@@ -21,6 +22,7 @@ rule plot:
         files_in(f"{TASK}/figures", "steps.png", "steps.pdf"),
     log:
         f"{TASK}/logs/plot-steps.log",
+    localrule: True
     conda:
         "../envs/fmseq.yaml"
     shell:
@@ -34,7 +36,10 @@ rule report:
         REPORT,
     log:
         f"{plan.results}/report.log",
+    localrule: True
     conda:
         "../envs/fmseq.yaml"
+    params:
+        tables=lambda w: [str(path) for path in report_inputs(w)],
     shell:
         "fmseq report --log {log:q}"

@@ -11,5 +11,17 @@ rule train:
     conda:
         "../envs/fmseq.yaml"
     threads: 8
+    params:
+        allocation=allocation,
     shell:
-        "fmseq train {wildcards.task} {wildcards.system} --log {log:q}"
+        "fmseq train {wildcards.task} {wildcards.system} {params.allocation} --log {log:q}"
+
+
+use rule train as export_untrained with:
+    wildcard_constraints:
+        system=UNTRAINED,
+    localrule: True
+    threads: 1
+
+
+ruleorder: export_untrained > train

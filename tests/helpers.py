@@ -2,7 +2,13 @@
 
 import csv
 import json
+import os
 import random
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +16,13 @@ import torch
 import yaml
 
 from fmseq.data.batches import Batch, Tokens
+from fmseq.data.store import ensure_tokens
 from fmseq.data.tokenizers import Vocabulary
 from fmseq.experiments.plan import Plan
 from fmseq.methods.fmseq import FMSeq, FMSeqSettings
 from fmseq.settings import merge, read_config
+from fmseq.training.launch import Allocation
+from fmseq.training.stage import train
 
 ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
@@ -66,3 +75,59 @@ def small_fmseq(kind=FMSeq, **settings):
 def batch_of(pairs):
     sources, targets = zip(*pairs, strict=True)
     return Batch(np.arange(len(pairs)), Tokens.of(sources, CPU), Tokens.of(targets, CPU))
+
+
+def changed(config, text):
+    return merge(config, yaml.safe_load(text))
+
+
+def trained(*changes):
+    """The folder of `fmseq` on `reverse`, trained in this process."""
+    plan = plan_of(*changes)
+    ensure_tokens(plan, "reverse", "fmseq")
+    train(plan, "reverse", "fmseq", Allocation())
+    return plan.model("reverse", "fmseq").folder
+
+
+def start(command, folder=None, environment=()):
+    """A process that can import the tests' own methods. It runs on CPUs, with one thread."""
+    ours = {"PYTHONPATH": str(ROOT / "tests"), "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    return subprocess.Popen(
+        [str(word) for word in command],
+        cwd=folder,
+        env=os.environ | ours | dict(environment),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, succeeds=True):
+    """Returns what was printed."""
+    try:
+        printed = process.communicate(timeout=900)[0]
+    finally:
+        process.kill()
+    assert (process.returncode == 0) == succeeds, printed
+    return printed
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+def snakemake_command(folder, config, *arguments):
+    files = ["--snakefile", ROOT / "Snakefile", "--configfile", write_config(folder, config)]
+    return [sys.executable, "-m", "snakemake", *arguments, *files]
+
+
+def snakemake(folder, config, *arguments, succeeds=True, environment=()):
+    return finish(start(snakemake_command(folder, config, *arguments), folder, environment), succeeds)
+
+
+def jobs(printed):
+    return Counter(re.findall(r"^(?:local)?rule (\w+):", printed, re.MULTILINE))

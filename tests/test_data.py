@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fmseq.data.batches import epoch_batches, passes, training_batches
+from fmseq.data.downloads.hub import fetch_vocabulary
 from fmseq.data.pairs import read_pairs
 from fmseq.data.prepare import prepare
 from fmseq.data.store import TokenStore, write_store
@@ -113,11 +114,12 @@ def test_tokenizers_give_back_the_text_and_keep_lookalikes_as_text(tmp_path, kin
     assert not tokenizer.vocabulary.reserved & set(itertools.chain(*encoded))
 
 
-def test_wordpiece_gives_berts_ids(mirrored):
+def test_wordpiece_gives_berts_ids(tmp_path, mirrored):
     from transformers import AutoTokenizer
 
     texts = [source for source, _ in read_pairs(mirrored("qqp/valid.jsonl.gz"))]
-    ours = Tokenizer.fit(TokenizerSettings(kind="wordpiece"), "bert", [])
+    fetch_vocabulary("google-bert/bert-base-uncased", tmp_path / "vocab.txt")
+    ours = Tokenizer.fit(TokenizerSettings(kind="wordpiece", vocabulary=str(tmp_path / "vocab.txt")), "bert", [])
     theirs = AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
     assert ours.encode(texts) == theirs(texts, add_special_tokens=False)["input_ids"]
     assert (ours.vocabulary.size, ours.vocabulary.start, ours.vocabulary.end) == (30522, 101, 102)

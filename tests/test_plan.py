@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from fmseq.experiments.decodes import DecodeId
-from fmseq.experiments.tables import table_rows, target_files
+from fmseq.experiments.tables import table_rows
+from fmseq.experiments.targets import target_files
 from helpers import plan_of, write_config
 
 

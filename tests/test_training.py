@@ -15,15 +15,7 @@ from fmseq.settings import Runtime, TrainSettings
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.ema import Ema
 from fmseq.training.engine import Engine, learning_rate
-from fmseq.training.stage import train
-from helpers import plan_of, read_rows, reversal_config, small_fmseq, write_config
-
-
-def trained(config, *changes):
-    plan = plan_of(config, *changes)
-    ensure_tokens(plan, "reverse", "fmseq")
-    train(plan, "reverse", "fmseq")
-    return plan.model("reverse", "fmseq").folder
+from helpers import plan_of, read_rows, reversal_config, small_fmseq, trained, write_config
 
 
 def before_each_update(monkeypatch, action):
@@ -167,4 +159,4 @@ def test_ema_forgets_its_start_geometrically(warmup, left):
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, flags, bf16):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
-    assert [Hardware.detect(precision).bf16 for precision in ("auto", "fp32", "bf16")] == [bf16, False, True]
+    assert [Hardware.detect(each).precision == "bf16" for each in ("auto", "fp32", "bf16")] == [bf16, False, True]

@@ -1,43 +1,15 @@
 """The real Snakemake workflow at size `tiny`."""
 
 import os
-import re
 import shutil
-import subprocess
-import sys
-from collections import Counter
 
 import pytest
-import yaml
 
 from fmseq.reporting.tables import COLUMNS
 from fmseq.settings import merge
-from helpers import ROOT, read_rows, read_table, reversal_config, write_config
+from helpers import changed, jobs, read_rows, read_table, reversal_config, snakemake
 
 MAIN = "results/reverse/main.csv"
-
-
-def snakemake(folder, config, *arguments, succeeds=True, environment=()):
-    """Returns what was printed."""
-    command = [sys.executable, "-m", "snakemake", *arguments, "--snakefile", ROOT / "Snakefile"]
-    done = subprocess.run(
-        [*command, "--configfile", write_config(folder, config)],
-        cwd=folder,
-        env=os.environ | dict(environment),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert (done.returncode == 0) == succeeds, done.stdout
-    return done.stdout
-
-
-def jobs(printed):
-    return Counter(re.findall(r"^(?:local)?rule (\w+):", printed, re.MULTILINE))
-
-
-def changed(config, text):
-    return merge(config, yaml.safe_load(text))
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +75,7 @@ def test_a_second_run_does_nothing_even_after_a_touch_or_without_snakemakes_memo
 def test_one_more_step_count_adds_only_its_decode(built):
     folder, config = built
     config = changed(config, "systems: {fmseq: {decodes: {mbr: {grid: {steps: [1, 3, 10]}}}}}")
-    assert jobs(snakemake(folder, config, MAIN)) == {"decode": 1, "mbr": 1, "score": 1, "tabulate": 1}
+    assert jobs(snakemake(folder, config, MAIN)) == {"decode": 1, "gather": 1, "mbr": 1, "score": 1, "tabulate": 1}
     assert [row["steps"] for row in read_table(folder / MAIN)] == ["", "1", "3", "10"]
 
 
@@ -140,7 +112,7 @@ def test_the_ablation_table_has_five_real_rows(built):
     assert len({row["bleu"] for row in rows}) == 5
 
 
-@pytest.mark.parametrize(("target", "trainings"), [("results/qqp/ablation.csv", 4), ("laptop", 9), ("all", 5)])
+@pytest.mark.parametrize(("target", "trainings"), [("results/qqp/ablation.csv", 4), ("laptop", 6), ("all", 8)])
 def test_a_dry_run_needs_neither_data_nor_a_gpu(tmp_path, target, trainings):
     printed = snakemake(tmp_path, {}, "-n", target, environment={"FMSEQ_DATA_MIRROR": "", "CUDA_VISIBLE_DEVICES": ""})
     assert jobs(printed)["train"] == trainings
@@ -155,7 +127,6 @@ def test_a_dry_run_needs_neither_data_nor_a_gpu(tmp_path, target, trainings):
         ("tasks: {reverse: {data: {valid: nowhere.jsonl}}}", MAIN, "there is no data file nowhere.jsonl"),
         ("tasks: {reverse: {data: {test: bad.jsonl}}}", MAIN, "bad.jsonl:2: no field 'trg'"),
         ("{}", "results/reverse/mian.csv", "no table 'mian'"),
-        ("{}", "results/tatoeba/main.csv", "set FMSEQ_DATA_MIRROR"),
         ("{}", "results/qqp/main.csv", "this machine has no GPU"),
     ],
 )

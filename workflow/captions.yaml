@@ -21,4 +21,4 @@ ablation:
 fast_path:
   title: What the fast path costs
   text: >-
-    Test split: the default; the same weights decoded in fp32; and a model trained and decoded in fp32 on a full canvas.
+    Test split: the default model decoded in fp32 and in bf16, and one trained and decoded in fp32 on a full canvas.

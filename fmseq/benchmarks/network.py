@@ -60,7 +60,7 @@ def training(plan: Plan, task: str, system: str, precision: Precision, rows: int
     hardware, settings = Hardware.detect(precision, plan.config.runtime), plan.recipe(task, system).train
     (ours, store), (theirs, their_store) = _contenders(plan, task, system)
     fast = Engine(ours.method, store, settings, hardware)
-    slow = Engine(theirs.method, their_store, settings, replace(hardware, bf16=False), fused=False)
+    slow = Engine(theirs.method, their_store, settings, replace(hardware, precision="fp32"), fused=False)
     compiled = compile_if_it_pays(fast, plan.config.runtime)
     batches = epoch_batches(fast.positions, rows or (settings.batch_size if hardware.is_gpu else 48), 0, 0)
     chosen = batches[typical(fast.positions[batches].max(1), TRAINING_ROUNDS)]

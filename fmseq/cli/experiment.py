@@ -1,17 +1,19 @@
 """Commands that read the config."""
 
 import logging
+import os
 import tempfile
 from argparse import SUPPRESS, Namespace
 
-from fmseq.cli.options import Commands, add_command, load_plan, positive, print_values
+from fmseq.cli.options import Commands, add_allocation, add_command, load_plan, on_gpus, positive, print_values
 from fmseq.errors import UserError
+from fmseq.settings import SNAPSHOT
 
 log = logging.getLogger(__name__)
 
 
 def register(commands: Commands) -> None:
-    add_command(commands, train, "task", "system", config=True)
+    add_allocation(add_command(commands, train, "task", "system", config=True))
     add_command(commands, report, config=True)
 
     parser = add_command(commands, show, "task", config=True)
@@ -21,7 +23,7 @@ def register(commands: Commands) -> None:
     # Private: how the Snakefile describes the jobs that it is about to start.
     parser.add_argument("--jobs", action="store_true", help=SUPPRESS)
     parser.add_argument("--cluster", action="store_true", help=SUPPRESS)
-    for stage in ("prepare", "train", "decode"):
+    for stage in ("train", "decode"):
         parser.add_argument(f"--{stage}", action="append", default=[], type=lambda job: job.split("/"), help=SUPPRESS)
 
     parser = add_command(commands, bench, config=True)
@@ -38,11 +40,14 @@ def train(options: Namespace) -> None:
     from fmseq.data.store import ensure_tokens
     from fmseq.training import stage
     from fmseq.training.check import refuse_paper_size_on_a_cpu
+    from fmseq.training.launch import Allocation
 
-    plan = load_plan(options)
-    refuse_paper_size_on_a_cpu(plan, options.task, options.system)
-    ensure_tokens(plan, options.task, options.system)
-    stage.train(plan, options.task, options.system)
+    # In the workflow the data is prepared already, and a compute node may not reach the raw files.
+    plan = load_plan(options, read_sources=SNAPSHOT not in os.environ)
+    with on_gpus(options, plan, plan.recipe(options.task, options.system).trains):
+        refuse_paper_size_on_a_cpu(plan, options.task, options.system)
+        ensure_tokens(plan, options.task, options.system)
+        stage.train(plan, options.task, options.system, Allocation(options.gpus, options.nodes, options.time_limit))
 
 
 def report(options: Namespace) -> None:
@@ -62,7 +67,6 @@ def show(options: Namespace) -> None:
 def check(options: Namespace) -> None:
     """Validate the config, the methods' own settings included."""
     from fmseq.experiments.decodes import DecodeId
-    from fmseq.experiments.sources import what_is_missing
     from fmseq.training.check import check_config, check_decodes, refuse_paper_size_on_a_cpu
 
     plan = load_plan(options, read_sources=False)
@@ -70,9 +74,8 @@ def check(options: Namespace) -> None:
     check_decodes(plan, [DecodeId(*job) for job in options.decode])
     for task, system in [] if options.cluster else options.train:
         refuse_paper_size_on_a_cpu(plan, task, system)
-    own = [[name] for name, task in plan.config.tasks.items() if not task.data.corpus]
-    for (task,) in options.prepare if options.jobs else own:
-        if problem := what_is_missing(task, plan.task(task).data):
+    for name, task in [] if options.jobs else plan.config.tasks.items():
+        if problem := plan.sources.what_is_missing(name, task.data):
             raise UserError(problem)
     log.info("the config is valid")
 

@@ -3,7 +3,8 @@
 import argparse
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -31,6 +32,23 @@ def add_command(commands: Commands, run: Run, *positional: str, config: bool = F
         parser.add_argument("--configfile", type=Path, action="append", default=[], help="merged over the config")
     parser.add_argument("--log", type=Path, metavar="FILE", help="also write messages to this file")
     return parser
+
+
+def add_allocation(parser: argparse.ArgumentParser) -> None:
+    """What a job was given. The workflow fills these in from the profile."""
+    parser.add_argument("--gpus", type=positive, default=0, help="on each node; default: one if there is one")
+    parser.add_argument("--nodes", type=positive, default=1, help="of the SLURM job that this runs in")
+    parser.add_argument("--time-limit", type=float, metavar="MINUTES", help="checkpoint at least ten times within it")
+
+
+@contextmanager
+def on_gpus(options: argparse.Namespace, plan: "Plan", needed: bool = True) -> Iterator[None]:
+    """Hold GPUs that no other job uses. Nothing before this may start CUDA."""
+    from fmseq import gpus
+
+    with gpus.claim(max(1, options.gpus)) if needed else nullcontext():
+        gpus.require(options.gpus, plan.config.runtime.allow_cpu)
+        yield
 
 
 def load_plan(options: argparse.Namespace, read_sources: bool = True, changes: Json | None = None) -> "Plan":

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fmseq.cli.options import Commands, add_command, load_plan
+from fmseq.cli.options import Commands, add_allocation, add_command, load_plan, on_gpus, positive
 from fmseq.experiments.decodes import DecodeId
 from fmseq.files import Json
 
@@ -20,8 +20,13 @@ log = logging.getLogger(__name__)
 def register(commands: Commands) -> None:
     add_command(commands, _prepare, "task", config=True)
     add_command(commands, _tokenize, "task", "tokenizer", config=True)
-    for run in (_decode, _score, _bertscore):
-        add_command(commands, run, "task", "system", "split", "setting", config=True)
+    decode = ("task", "system", "split", "setting")
+    parser = add_command(commands, _decode, *decode, config=True)
+    parser.add_argument("--shard", type=positive, nargs=2, default=(1, 1), metavar=("NUMBER", "COUNT"))
+    add_allocation(parser)
+    add_command(commands, _gather, *decode, config=True)
+    add_command(commands, _score, *decode, config=True)
+    add_allocation(add_command(commands, _bertscore, *decode, config=True))
     add_command(commands, _tune, "task", "system", "name", config=True)
     add_command(commands, _tabulate, "task", "table", config=True)
     add_command(commands, _plot, "task", "table").add_argument("outputs", type=Path, nargs="+")
@@ -43,7 +48,15 @@ def _tokenize(options: Namespace) -> None:
 def _decode(options: Namespace) -> None:
     from fmseq.decoding.stage import decode
 
-    decode(*_plan_and_decode(options))
+    plan, which = _plan_and_decode(options)
+    with on_gpus(options, plan, plan.recipe(which.task, which.system).trains):
+        decode(plan, which, *options.shard)
+
+
+def _gather(options: Namespace) -> None:
+    from fmseq.decoding.gathering import gather
+
+    gather(*_plan_and_decode(options))
 
 
 def _tune(options: Namespace) -> None:
@@ -67,8 +80,9 @@ def _bertscore(options: Namespace) -> None:
     from fmseq.evaluation.bertscore import bertscore
 
     plan, which = _plan_and_decode(options)
-    model = str(plan.task(which.task).bertscore)
-    _measure(plan.decode(which), plan.bertscore(which), lambda outputs: bertscore(outputs, model))
+    model, folder = plan.bertscore_model(which.task), plan.sources.hub_model("")
+    with on_gpus(options, plan):
+        _measure(plan.decode(which), plan.bertscore(which), lambda outputs: bertscore(outputs, model, folder))
 
 
 def _tabulate(options: Namespace) -> None:

@@ -61,17 +61,18 @@ def training_batches(positions: np.ndarray, batch_size: int, seed: int, step: in
         epoch, offset = epoch + 1, 0
 
 
-def passes(positions: np.ndarray, limit: int) -> list[np.ndarray]:
+def passes(positions: np.ndarray, limit: int, ranks: int = 1) -> list[np.ndarray]:
     """Group the indices of `positions` by length, so that no padded group exceeds `limit` unless it is one row.
 
-    A group also ends where its padding would cost more than starting another pass.
+    A group also ends where its padding would cost more than starting another pass. With several `ranks`, the
+    limit holds for each one's share, `group[rank::ranks]`.
     """
     order = np.argsort(-positions, kind="stable")
     groups = []
     while len(order):
         longest = max(1, int(positions[order[0]]))
-        padding = np.cumsum(longest - positions[order[: limit // longest]])
-        count = max(1, int(np.sum(padding <= limit * PADDING_WORTH_A_PASS)))
+        padding = np.cumsum(longest - positions[order[: limit // longest * ranks]])
+        count = max(ranks, int(np.sum(padding <= limit * ranks * PADDING_WORTH_A_PASS)))
         groups.append(order[:count])
         order = order[count:]
     return groups

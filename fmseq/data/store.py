@@ -65,7 +65,14 @@ def tokenize(plan: Plan, task: str, system: str) -> None:
     data, result = plan.data(task), plan.tokens(task, system)
     data.read()
     train = data.folder / "train.jsonl"
-    tokenizer = Tokenizer.fit(plan.recipe(task, system).tokenizer, plan.task(task).normalizer, read_pairs(train))
+    settings = plan.recipe(task, system).tokenizer
+    for path in plan.vocabularies(task, system):
+        if not path.exists():  # Only without Snakemake, where this is a rule of its own.
+            from fmseq.data.downloads.hub import fetch_vocabulary
+
+            fetch_vocabulary(settings.vocabulary, path)
+    settings = settings.model_copy(update={"vocabulary": str(plan.sources.vocabulary(settings))})
+    tokenizer = Tokenizer.fit(settings, plan.task(task).normalizer, read_pairs(train))
     result.path.unlink(missing_ok=True)
     write_store(result.folder, tokenizer, read_pairs(train))
     tokenizer.save(result.folder)

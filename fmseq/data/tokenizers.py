@@ -60,9 +60,7 @@ class Tokenizer:
     def fit(cls, settings: TokenizerSettings, normalize: Normalizer, pairs: Iterable[Pair]) -> "Tokenizer":
         clean = normalizer(normalize)
         cleaned = ((clean(source), clean(target)) for source, target in pairs)
-        learn = {"wordpiece": _fetch_wordpiece, "sentencepiece": _learn_sentencepiece}.get(
-            settings.kind, _count_symbols
-        )
+        learn = {"wordpiece": _read_wordpiece, "sentencepiece": _learn_sentencepiece}.get(settings.kind, _count_symbols)
         return cls({"format": FORMAT, "kind": settings.kind, "normalizer": normalize} | learn(settings, cleaned))
 
     @classmethod
@@ -118,6 +116,9 @@ def _learn_sentencepiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> 
 
     model = io.BytesIO()
     ids = Vocabulary(settings.size)
+    # The trainer cuts these names out of its text, so they must be unlike anything that users write.
+    names: Json = {f"{name}_piece": _piece(name) for name in ("pad", "unk", "bos", "eos")}
+    names["control_symbols"] = [_piece(name) for name in ("mask", "blank", "placeholder")]
     sentencepiece.set_random_generator_seed(0)
     try:
         sentencepiece.SentencePieceTrainer.train(
@@ -133,9 +134,7 @@ def _learn_sentencepiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> 
             unk_id=ids.unknown,
             bos_id=ids.start,
             eos_id=ids.end,
-            # The trainer cuts these names out of its text, so they must be unlike anything that users write.
-            **{f"{name}_piece": _piece(name) for name in ("pad", "unk", "bos", "eos")},
-            control_symbols=[_piece(name) for name in ("mask", "blank", "placeholder")],
+            **names,
             minloglevel=2,
         )
     except RuntimeError as error:
@@ -161,18 +160,8 @@ class _SentencePiece:
 _BERT_RESERVED = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused0]", "[unused1]"]
 
 
-def _fetch_wordpiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
+def _read_wordpiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
     path = Path(settings.vocabulary)
-    if not path.is_file():
-        from huggingface_hub import hf_hub_download
-
-        try:
-            path = Path(hf_hub_download(settings.vocabulary, "vocab.txt"))
-        except Exception as error:  # Its errors come from several libraries and share no base class.
-            raise UserError(
-                f"tokenizer.vocabulary: {settings.vocabulary} is no file, and fetching its vocab.txt from Hugging Face "
-                f"failed ({type(error).__name__}); download the file by hand and give its path"
-            ) from None
     with path.open("rb") as file:
         symbols = [line for _, line in read_lines(file, str(path))]
     if missing := [token for token in _BERT_RESERVED if token not in symbols]:

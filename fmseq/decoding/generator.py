@@ -55,9 +55,16 @@ class Generator:
 
     @torch.no_grad()
     def candidates(
-        self, texts: Sequence[str], settings: DecodeSettings, on_rows: Callable[[int], object] = lambda count: None
+        self,
+        texts: Sequence[str],
+        settings: DecodeSettings,
+        on_rows: Callable[[int], object] = lambda count: None,
+        shard: slice = slice(None),
     ) -> list[list[Json]]:
-        """Each text's candidates, with `text`, `score` and `passes`. No reference comes this far."""
+        """Each text's candidates, with `text`, `score` and `passes`. No reference comes this far.
+
+        A `shard` takes whole batches and leaves the other texts empty, so its results equal the whole's to the bit.
+        """
         hardware = Hardware.detect(settings.precision, self._runtime)
         method = self.model.method.to(hardware.device).eval()
         tokenizer, count = self.model.tokenizer, settings.candidates
@@ -68,7 +75,7 @@ class Generator:
 
         results: list[list[Json]] = [[] for _ in texts]
         with hardware.autocast():
-            for rows in passes(positions * count, hardware.pass_positions):
+            for rows in passes(positions * count, hardware.pass_positions)[shard]:
                 sources = Sources(
                     [texts[row] for row in rows], Tokens.of([encoded[row] for row in rows], hardware.device)
                 )

@@ -1,6 +1,8 @@
 """BERTScore: the mean F1 of the `bert-score` package, with no idf and no rescaling."""
 
+import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
 
 from fmseq.errors import UserError
@@ -10,8 +12,11 @@ from fmseq.metrics.outputs import Output
 MAX_TOKENS = 512
 
 
-def bertscore(outputs: Sequence[Output], model: str) -> Json:
-    """In the shape that `metrics.scores.score` returns. An empty output scores 0, as it does in the package."""
+def bertscore(outputs: Sequence[Output], model: str, folder: Path = Path()) -> Json:
+    """In the shape that `metrics.scores.score` returns. An empty output scores 0, as it does in the package.
+
+    A copy of the model at `folder / model` is used in place of the Hub's.
+    """
     from bert_score import BERTScorer
     from bert_score.utils import model2layers
     from transformers import AutoTokenizer, GPT2Tokenizer, RobertaTokenizer, logging
@@ -21,12 +26,14 @@ def bertscore(outputs: Sequence[Output], model: str) -> Json:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        scorer = BERTScorer(model_type=model)
+        # The package reads the layer and the architecture from the name, so it cannot be given a path.
+        with contextlib.chdir(folder):
+            scorer = BERTScorer(model_type=model)
+            # It asks these two for a leading space in a way that transformers 5 ignores.
+            if isinstance(scorer._tokenizer, GPT2Tokenizer | RobertaTokenizer):
+                scorer._tokenizer = AutoTokenizer.from_pretrained(model, add_prefix_space=True)
     except OSError as error:
-        raise UserError(f"bertscore: cannot load {model} from Hugging Face: {str(error).splitlines()[0]}") from None
-    # The package asks these two for a leading space in a way that transformers 5 ignores.
-    if isinstance(scorer._tokenizer, GPT2Tokenizer | RobertaTokenizer):
-        scorer._tokenizer = AutoTokenizer.from_pretrained(model, add_prefix_space=True)
+        raise UserError(f"bertscore: cannot load {model}: {str(error).splitlines()[0]}") from None
     # DeBERTa's tokenizer states no limit, and its stand-in for one overflows.
     scorer._tokenizer.model_max_length = min(scorer._tokenizer.model_max_length, MAX_TOKENS)
 

@@ -4,6 +4,7 @@ A stamp is a hash of a stage's settings and of the stamps before it, down to the
 stores its stamp in a JSON record, so a result is current exactly when the stored stamp is the planned one.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,16 @@ from typing import Any
 import yaml
 
 from fmseq.errors import UserError
+from fmseq.experiments.corpora import Corpus, corpora
 from fmseq.experiments.decodes import DecodeId, plain
 from fmseq.experiments.recipes import look_up, resolve
-from fmseq.experiments.sources import source_files
+from fmseq.experiments.sources import Sources
 from fmseq.files import Json, checksum, fingerprint, read_record, write_record, write_text
 from fmseq.registry import method_version
 from fmseq.settings import Config, Decode, Recipe, Task, validate
+
+CHECKPOINT = "checkpoint.pt"
+MOST_SHARDS = 64
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,12 @@ class Plan:
     def __init__(self, values: Mapping[str, Any], read_sources: bool = True) -> None:
         """Without `read_sources`, the prepared data stands for the raw files, which a later stage may not reach."""
         self.config = validate(Config, values, "config")
-        self.results = Path(self.config.results)
-        self._recipes = resolve(self.config)
+        self.results = Path(self.config.results).expanduser()
+        self.sources = Sources(Path(self.config.downloads).expanduser())
+        self._recipes, self._corpora = resolve(self.config), corpora(self.config.corpora)
+        for name, task in self.config.tasks.items():
+            if task.data.corpus:
+                look_up(self._corpora, task.data.corpus, "corpus", f"config: tasks.{name}.data.corpus")
         self._read_sources = read_sources
         self._checksums: dict[str, Json] = {}
 
@@ -73,6 +82,14 @@ class Plan:
     def task(self, task: str) -> Task:
         return look_up(self.config.tasks, task, "task")
 
+    def corpus(self, name: str) -> Corpus:
+        return look_up(self._corpora, name, "corpus")
+
+    def systems(self, task: str) -> list[str]:
+        """Those that the task's tables may show."""
+        chosen = [each for each in (self.task(task).systems, self.config.only.systems) if each is not None]
+        return [name for name in self.config.systems if all(name in each for each in chosen)]
+
     def recipe(self, task: str, system: str) -> Recipe:
         return look_up(look_up(self._recipes, task, "task"), system, "system")
 
@@ -82,13 +99,13 @@ class Plan:
             record = self.results / task / "data" / "data.json"
             sums = read_record(record)["checksums"] if record.exists() else {}
             if self._read_sources:
-                files = source_files(self.task(task).data)
-                sums = {
-                    split: checksum(path) if path and path.is_file() else sums.get(split)
-                    for split, path in files.items()
-                }
+                files = self.sources.files(self.task(task).data)
+                sums = {split: checksum(path) if path.is_file() else sums.get(split) for split, path in files.items()}
             self._checksums[task] = sums
         return self._checksums[task]
+
+    def forget_checksums(self) -> None:
+        self._checksums.clear()
 
     def data(self, task: str) -> Result:
         settings = self.task(task).data.model_dump(include={"corpus", "source", "target"})
@@ -102,6 +119,12 @@ class Plan:
         stamp = fingerprint(settings, vocabulary.is_file() and checksum(vocabulary), self.data(task).stamp)
         return Result(self.results / task / "tokens" / f"{tokenizer.kind}-{settings[:6]}" / "tokens.json", stamp)
 
+    def vocabularies(self, task: str, system: str) -> list[Path]:
+        """The vocabulary that must be downloaded before tokenising, if there is one."""
+        tokenizer = self.recipe(task, system).tokenizer
+        path = self.sources.hub_vocabulary(tokenizer.vocabulary)
+        return [path] if tokenizer.kind == "wordpiece" and path == self.sources.vocabulary(tokenizer) else []
+
     def user_of_tokens(self, task: str, folder: str) -> str:
         users = {self.tokens(task, system).folder.name: system for system in reversed(self.config.systems)}
         return look_up(users, folder, "tokenizer")
@@ -111,6 +134,13 @@ class Plan:
         settings = [recipe.method, method_version(recipe.method), plain(recipe.model), recipe.train.model_dump()]
         stamp = fingerprint(settings, self.tokens(task, system).stamp)
         return Result(self.results / task / "models" / system / "config.json", stamp)
+
+    def runs(self, task: str, system: str) -> Path:
+        """Holds a folder for each set of training settings that was ever started."""
+        return self.results / task / "runs" / system
+
+    def pilot(self, task: str, system: str) -> Result:
+        return Result(self.results / "pilot" / task / f"{system}.json", self.model(task, system).stamp)
 
     def named_decode(self, task: str, system: str, name: str) -> Decode:
         return look_up(self.recipe(task, system).decodes, name, "decode", f"config: systems.{system}")
@@ -153,9 +183,29 @@ class Plan:
         folder = self.results / decode.task / "decodes" / decode.system / decode.split / decode.setting
         return Result(folder / "decode.json", stamp)
 
+    def passes(self, decode: DecodeId) -> int:
+        """Network passes for a sentence, as far as the config tells."""
+        values = self.decode_values(decode)
+        counts = [values.get(name) for name in ("candidates", "steps")]
+        return math.prod(count for count in counts if isinstance(count, int) and count > 0)
+
+    def shards(self, decode: DecodeId) -> list[Result]:
+        """A job for each. Their number cannot follow the rows, as the data may not have been downloaded yet."""
+        count = min(MOST_SHARDS, math.ceil(self.passes(decode) / self.config.runtime.shard_passes))
+        return [self.shard(decode, number, count) for number in range(1, count + 1)]
+
+    def shard(self, decode: DecodeId, number: int, count: int) -> Result:
+        whole = self.decode(decode)
+        return Result(whole.folder / "shards" / f"{number}-of-{count}.json", whole.stamp)
+
     def scores(self, decode: DecodeId) -> Result:
         decoded = self.decode(decode)
         return Result(decoded.folder / "scores.json", decoded.stamp)
+
+    def bertscore_model(self, task: str) -> str:
+        if not (model := self.task(task).bertscore):
+            raise UserError(f"config: tasks.{task}.bertscore: names no model")
+        return model
 
     def bertscore(self, decode: DecodeId) -> Result:
         decoded = self.decode(decode)

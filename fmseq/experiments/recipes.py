@@ -8,7 +8,10 @@ from fmseq.files import Json
 from fmseq.settings import Config, Layer, Recipe, TrainSettings, merge, validate
 
 # A task's name carries its scale, so that a small run can never pass for the paper's.
-BUILT_IN_SIZES = {"g2p": "small", "tatoeba": "small", "qqp-small": "small", "qqp": "paper"}
+BUILT_IN_SIZES = {
+    **dict.fromkeys(["g2p", "tatoeba", "qqp-small"], "small"),
+    **dict.fromkeys(["qqp", "quasar-t", "wiki-auto", "dialogue", "iwslt14"], "paper"),
+}
 
 Entry = TypeVar("Entry")
 
@@ -24,13 +27,18 @@ def resolve(config: Config) -> dict[str, dict[str, Recipe]]:
     for name, system in config.systems.items():
         for size in system.sizes:
             look_up(config.sizes, size, "size", f"config: systems.{name}.sizes")
+    for name in config.only.tasks or []:
+        look_up(config.tasks, name, "task", "config: only.tasks")
+    for name in config.only.systems or []:
+        look_up(config.systems, name, "system", "config: only.systems")
     for name, target in config.targets.items():
         for task_name, tables in target.items():
             look_up(config.tasks, task_name, "task", f"config: targets.{name}")
             for table in tables:
                 look_up(config.tables, table, "table", f"config: targets.{name}.{task_name}")
     for name, task in config.tasks.items():
-        look_up(config.sizes, task.size, "size", f"config: tasks.{name}.size")
+        for size in [task.size, *task.sizes]:
+            look_up(config.sizes, size, "size", f"config: tasks.{name}.size")
         for mentioned in [*(task.systems or []), *task.overrides]:
             look_up(config.systems, mentioned, "system", f"config: tasks.{name}")
         if (
@@ -45,13 +53,14 @@ def resolve(config: Config) -> dict[str, dict[str, Recipe]]:
 
 
 def _recipe(config: Config, task_name: str, system_name: str) -> Recipe:
-    """Later wins: size, system, the system's `sizes`, task, the task's `overrides`. A variant follows its parent."""
+    """Later wins: size, system, its `sizes`, the task's `sizes`, task, its `overrides`. Parents come first."""
     task = config.tasks[task_name]
     lineage = _lineage(config, system_name)
     layers = [config.sizes[task.size]]
     for name in lineage:
         layers += [config.systems[name], config.systems[name].sizes.get(task.size, Layer())]
-    layers += [task, *(task.overrides.get(name, Layer()) for name in lineage)]
+    layers += [task.sizes.get(task.size, Layer()), task]
+    layers += [task.overrides.get(name, Layer()) for name in lineage]
 
     values: Json = merge(*(layer.model_dump(include=set(Recipe.model_fields), exclude_unset=True) for layer in layers))
     recipe = validate(Recipe, values, f"config for {system_name} on {task_name}")

@@ -19,15 +19,20 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
 
 
 class SelfAttention(nn.Module):
+    all_but_keys: Tensor
+
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = heads, dropout
         self.query_key_value = nn.Linear(width, 3 * width)
         self.output = nn.Linear(width, width)
+        self.register_buffer("all_but_keys", torch.tensor([1.0, 0.0, 1.0]).repeat_interleave(width), persistent=False)
 
     def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
         """`states` is (rows, length, width); `visible`, (rows, length), marks the positions that may be read."""
-        projected = self.query_key_value(states).unflatten(-1, (3, self.heads, -1))
+        # The softmax cancels the keys' bias. Its gradient would be rounding error alone, which Adam scales up to a step.
+        bias = self.query_key_value.bias * self.all_but_keys
+        projected = functional.linear(states, self.query_key_value.weight, bias).unflatten(-1, (3, self.heads, -1))
         query, key, value = (each.transpose(1, 2) for each in projected.unbind(2))
         mask = None if visible is None else visible[:, None, None, :]
         mixed = attend(query, key, value, mask, self.dropout * self.training)

@@ -39,6 +39,6 @@ def refuse_paper_size_on_a_cpu(plan: Plan, task: str, system: str) -> None:
     if is_long and not plan.config.runtime.allow_cpu and not Hardware.detect().is_gpu:
         raise UserError(
             f"{system} on {task} has size paper, which takes weeks or more on a CPU, and this machine has no GPU. "
-            "Run `snakemake demo`, `snakemake laptop` or `snakemake results/qqp-small/main.csv` instead, use a "
+            "Run `snakemake demo` or `snakemake laptop` instead, submit to a cluster with `--profile slurm`, use a "
             "machine with a GPU, or set `runtime: {allow_cpu: true}` in the config."
         )

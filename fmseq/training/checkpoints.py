@@ -1,16 +1,22 @@
-"""A run's checkpoint and its metrics log."""
+"""A run's checkpoints and its metrics log. Only the leader writes them."""
 
+import logging
 import pickle
+import shutil
+import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
 
 from fmseq.errors import UserError
+from fmseq.experiments.plan import CHECKPOINT
 from fmseq.files import FORMAT, Json, atomic, json_line, write_jsonl
 from fmseq.training.engine import Engine, NotFiniteError
 
-CHECKPOINT = "checkpoint.pt"
+log = logging.getLogger(__name__)
+
+PREVIOUS = "previous.pt"
 METRICS = "metrics.jsonl"
 
 
@@ -29,21 +35,61 @@ class Progress:
 
 
 def save_checkpoint(folder: Path, engine: Engine, progress: Progress) -> None:
+    """All ranks call it. The checkpoint before is kept, in case the disk damages this one."""
     if not all(parameter.isfinite().all() for parameter in engine.method.parameters()):
         raise NotFiniteError(f"the weights are not finite after step {progress.step}")
-    with atomic(folder / CHECKPOINT) as scratch:
-        torch.save({"format": FORMAT, "engine": engine.state_dict(), "progress": asdict(progress)}, scratch)
+    state = {"format": FORMAT, "engine": engine.state_dict(), "progress": asdict(progress)}
+    if not engine.team.leads:
+        return
+    try:
+        with atomic(folder / CHECKPOINT) as scratch:
+            torch.save(state, scratch)
+            if (folder / CHECKPOINT).exists():
+                (folder / CHECKPOINT).replace(folder / PREVIOUS)
+    except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError.
+        raise UserError(
+            f"cannot write {folder / CHECKPOINT} ({str(error).splitlines()[0]}). The disk or your quota may be full: "
+            f"{shutil.disk_usage(folder).free / 1e9:.1f} GB are free. Run again to carry on from the last checkpoint."
+        ) from None
 
 
 def resume(folder: Path, engine: Engine) -> Progress:
-    """Load the checkpoint if there is one, and cut the log back to it."""
-    progress = Progress()
-    if (folder / CHECKPOINT).exists():
-        try:
-            state = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
-            raise UserError(f"{folder / CHECKPOINT}: damaged; move it away to train from the start") from None
-        engine.load_state_dict(state["engine"])
-        progress = Progress(**state["progress"])
-    write_jsonl(folder / METRICS, progress.metrics)
+    """Load the newest whole checkpoint, if there is one, and cut the log back to it."""
+    paths = [folder / name for name in (CHECKPOINT, PREVIOUS) if (folder / name).exists()]
+    progress, damaged = Progress(), []
+    for path in paths:
+        if state := _read(path):
+            engine.load_state_dict(state["engine"])
+            progress = Progress(**state["progress"])
+            break
+        damaged.append(path)
+    if damaged == [folder / CHECKPOINT, folder / PREVIOUS]:
+        raise UserError(f"{folder}: both checkpoints are damaged; move them away to train from the start")
+    engine.team.sum([0])  # Every rank has read before the leader tidies.
+    if engine.team.leads:
+        for path in damaged:
+            log.warning("%s is damaged; going back to step %d", path, progress.step)
+            path.replace(path.with_suffix(".damaged"))
+        for half_written in folder.glob(f".*.{CHECKPOINT}"):
+            half_written.unlink()
+        write_jsonl(folder / METRICS, progress.metrics)
     return progress
+
+
+def remove_checkpoints(folder: Path) -> None:
+    for name in (PREVIOUS, CHECKPOINT):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _read(path: Path) -> Json | None:
+    """None if it is damaged. torch itself does not check the archive's checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                return None
+        state: Json = torch.load(path, map_location="cpu", weights_only=True)
+    except (zipfile.BadZipFile, EOFError, pickle.UnpicklingError):
+        return None
+    if state["format"] > FORMAT:
+        raise UserError(f"{path}: has format {state['format']}, but this fmseq reads up to {FORMAT}; upgrade fmseq")
+    return state

@@ -1,9 +1,11 @@
-"""One update of the weights, in plain torch."""
+"""One update of the weights, in plain torch. `deepspeed_engine` replaces the few parts that span ranks."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from fmseq.data.batches import Batch, passes
 from fmseq.data.store import TokenStore
@@ -13,6 +15,11 @@ from fmseq.methods.base import Context, Method
 from fmseq.nn.noise import Noise, key_of
 from fmseq.settings import TrainSettings
 from fmseq.training.ema import Ema
+from fmseq.training.team import Team
+
+# In fp16 the loss is scaled up, so that small gradients do not vanish.
+LARGEST_LOSS_SCALE = 2.0**16
+STEPS_TO_DOUBLE_THE_SCALE = 1000
 
 
 class NotFiniteError(ArithmeticError):
@@ -26,53 +33,108 @@ def learning_rate(settings: TrainSettings, step: int) -> float:
     return settings.learning_rate * factor
 
 
+class Objective(nn.Module):
+    """A method's loss as a forward pass. Only this runs in low precision: weights, EMA and optimiser stay in fp32."""
+
+    def __init__(self, method: Method, hardware: Hardware) -> None:
+        super().__init__()
+        self.method, self.hardware = method, hardware
+
+    def forward(self, batch: Batch, context: Context) -> dict[str, Tensor]:
+        # With cached casts, a self-conditioning pass changes the order in which gradients arrive, which ZeRO 2 forbids.
+        with self.hardware.autocast(cache=False):
+            return self.method.loss(batch, context)
+
+
 class Engine:
+    team = Team()
+
     def __init__(
         self, method: Method, store: TokenStore, settings: TrainSettings, hardware: Hardware, fused: bool = True
     ) -> None:
         self.method, self.store, self.settings, self.hardware = method.to(hardware.device), store, settings, hardware
         self.positions = method.positions(store.source_lengths, store.target_lengths)
         self.ema = Ema(method, settings.ema, settings.ema_warmup)
-        self._parameters = list(method.parameters())
+        self._objective: Callable[[Batch, Context], dict[str, Tensor]] = Objective(method.train(), hardware)
+        self._parameters = [each for each in method.parameters() if each.requires_grad]
         self._optimizer = torch.optim.AdamW(
             self._parameters, betas=settings.betas, weight_decay=settings.weight_decay, fused=fused or None
         )
-        method.train()
+        self._largest_scale = self.loss_scale = LARGEST_LOSS_SCALE if hardware.precision == "fp16" else 1.0
+        if hardware.precision == "fp16":
+            # Scaled back as each gradient arrives, so that nothing after the backward pass knows of the scale.
+            for parameter in self._parameters:
+                parameter.register_hook(lambda gradient: gradient / self.loss_scale)
 
     def update(self, rows: np.ndarray, step: int) -> dict[str, float]:
-        """Take one step on `rows`, in as many passes as they need, and return the mean of each loss term."""
-        settings, device = self.settings, self.hardware.device
-        # Dropout is seeded by the step, so a resumed run repeats an unbroken one with no random state to restore.
-        torch.manual_seed(key_of(settings.seed, step))
-        self._optimizer.zero_grad()
-        totals: dict[str, torch.Tensor] = {}
-        for part in (rows[group] for group in passes(self.positions[rows], self.hardware.pass_positions)):
-            context = Context(step, step / settings.steps, Noise.for_training(settings.seed, step, part, device))
-            with self.hardware.autocast():
-                terms = self.method.loss(Batch.of(self.store, part, device), context)
-            shares = {name: term.sum() / len(rows) for name, term in terms.items()}
-            torch.stack(list(shares.values())).sum().backward()
-            totals = {name: totals.get(name, 0) + share.detach() for name, share in shares.items()}
-
-        norm = torch.nn.utils.get_total_norm([each.grad for each in self._parameters if each.grad is not None])
-        losses = {name: total.item() for name, total in totals.items()}
-        for name, value in [*((f"{name} loss", value) for name, value in losses.items()), ("gradient", norm.item())]:
-            if not math.isfinite(value):
-                raise NotFiniteError(f"the {name} is not finite ({value}) at step {step + 1}")
-        if settings.clip:
-            torch.nn.utils.clip_grads_with_norm_(self._parameters, settings.clip, norm)
+        """Take one step on the global batch `rows`, and return the mean of each loss term."""
         for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate(settings, step)
+            group["lr"] = learning_rate(self.settings, step)
+        if step % STEPS_TO_DOUBLE_THE_SCALE == 0:
+            self.loss_scale = min(2 * self.loss_scale, self._largest_scale)
+        while True:
+            losses = self._accumulate(rows, step)
+            for name, value in losses.items():
+                if not math.isfinite(value):
+                    raise NotFiniteError(f"the {name} loss is not finite ({value}) at step {step + 1}")
+            if self._step():
+                self.ema.update(step)
+                return losses
+            if self.loss_scale <= 1:
+                raise NotFiniteError(f"the gradient is not finite at step {step + 1}")
+            # The same batch again, so that fp16 takes the same updates as any other precision.
+            self.loss_scale /= 2
+
+    def _accumulate(self, rows: np.ndarray, step: int) -> dict[str, float]:
+        """Gradients of this rank's share. Every rank makes the same number of passes, as ZeRO 2 needs."""
+        settings, device, team = self.settings, self.hardware.device, self.team
+        # Dropout is seeded by the step, so a resumed run repeats an unbroken one with no random state to restore.
+        torch.manual_seed(key_of(settings.seed, step) ^ team.rank)
+        self._zero_gradients()
+        totals: dict[str, Tensor] = {}
+        for group in passes(self.positions[rows], self.hardware.pass_positions, team.size):
+            share = group[team.rank :: team.size]
+            part, weight = (rows[share], 1 / len(rows)) if len(share) else (rows[group[:1]], 0.0)
+            context = Context(step, step / settings.steps, Noise.for_training(settings.seed, step, part, device))
+            terms = self._objective(Batch.of(self.store, part, device), context)
+            shares = {name: term.sum() * weight for name, term in terms.items()}
+            self._backward(torch.stack(list(shares.values())).sum() * self.loss_scale)
+            totals = {name: totals.get(name, 0) + each.detach() for name, each in shares.items()}
+        return dict(zip(totals, team.sum(torch.stack(list(totals.values())).tolist()), strict=True))
+
+    def _zero_gradients(self) -> None:
+        self._optimizer.zero_grad()
+
+    def _backward(self, loss: Tensor) -> None:
+        loss.backward()
+
+    def _gradient_norm(self) -> Tensor:
+        return nn.utils.get_total_norm([each.grad for each in self._parameters if each.grad is not None])
+
+    def _step(self) -> bool:
+        """False, with the weights untouched, if the gradient is not finite."""
+        norm = self._gradient_norm()
+        if not norm.isfinite():
+            return False
+        if self.settings.clip:
+            nn.utils.clip_grads_with_norm_(self._parameters, self.settings.clip, norm)
         self._optimizer.step()
-        self.ema.update(step)
-        return losses
+        return True
 
     def state_dict(self) -> Json:
-        return {name: part.state_dict() for name, part in self._parts().items()}
+        """The same whatever the engine and the number of ranks, so a run can resume on others. All ranks call it."""
+        weights = {"method": self.method.state_dict(), "ema": self.ema.method.state_dict()}
+        return weights | {"moments": self._moments(), "loss_scale": self.loss_scale}
 
     def load_state_dict(self, state: Json) -> None:
-        for name, part in self._parts().items():
-            part.load_state_dict(state[name])
+        self.method.load_state_dict(state["method"])
+        self.ema.method.load_state_dict(state["ema"])
+        self._load_moments(state["moments"])
+        self.loss_scale = min(state["loss_scale"], self._largest_scale)
 
-    def _parts(self) -> dict[str, Method | torch.optim.Optimizer]:
-        return {"method": self.method, "ema": self.ema.method, "optimizer": self._optimizer}
+    def _moments(self) -> dict[int, Json]:
+        """AdamW's state, by the parameter's number."""
+        return dict(self._optimizer.state_dict()["state"])
+
+    def _load_moments(self, moments: dict[int, Json]) -> None:
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})

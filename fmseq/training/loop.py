@@ -1,4 +1,4 @@
-"""The training loop."""
+"""The training loop. Every rank runs it; the leader also reports."""
 
 import logging
 import time
@@ -6,12 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
+import torch
+
 from fmseq.data.batches import training_batches
 from fmseq.errors import UserError
+from fmseq.experiments.plan import CHECKPOINT
 from fmseq.files import Json
 from fmseq.progress import progress_bar
 from fmseq.settings import Runtime
-from fmseq.training.checkpoints import CHECKPOINT, Progress, resume, save_checkpoint
+from fmseq.training.checkpoints import Progress, resume, save_checkpoint
 from fmseq.training.engine import Engine, NotFiniteError, learning_rate
 
 log = logging.getLogger(__name__)
@@ -21,7 +24,7 @@ LOG_LINES = 200
 
 def run(engine: Engine, folder: Path, runtime: Runtime, validate: Callable[[], Json], name: str) -> Progress:
     """Train to the last step, from the checkpoint in `folder` if it has one."""
-    settings = engine.settings
+    settings, team = engine.settings, engine.team
     progress = resume(folder, engine)
     if progress.step:
         log.info("%s: resuming after step %d", name, progress.step)
@@ -35,7 +38,7 @@ def run(engine: Engine, folder: Path, runtime: Runtime, validate: Callable[[], J
         return progress.step * times // settings.steps > (progress.step - 1) * times // settings.steps
 
     try:
-        with progress_bar(name, settings.steps, "step", progress.step) as bar:
+        with progress_bar(name, settings.steps, "step", progress.step, shown=team.leads) as bar:
             while progress.step < settings.steps:
                 started = time.perf_counter()
                 recent.append(engine.update(next(batches), progress.step))
@@ -45,13 +48,14 @@ def run(engine: Engine, folder: Path, runtime: Runtime, validate: Callable[[], J
                 if is_due(LOG_LINES):
                     terms = {term: fmean(losses[term] for losses in recent) for term in recent[0]}
                     rate = learning_rate(settings, progress.step - 1)
-                    progress.log(folder, {"loss": sum(terms.values()), **terms, "learning_rate": rate})
+                    if team.leads:
+                        progress.log(folder, {"loss": sum(terms.values()), **terms, "learning_rate": rate})
                     shown["loss"], recent = f"{sum(terms.values()):.4f}", []
-                if is_due(runtime.validations):
+                if is_due(runtime.validations) and team.leads:
                     scores = validate()
                     progress.log(folder, scores)
                     shown["valid_bleu"] = f"{scores['valid_bleu']:.3f}"
-                waited = time.monotonic() - saved_at >= 60 * runtime.checkpoint_minutes
+                waited = team.follow(time.monotonic() - saved_at >= 60 * runtime.checkpoint_minutes)
                 if waited or is_due(max(1, runtime.validations)):
                     save_checkpoint(folder, engine, progress)
                     saved_step, saved_at = progress.step, time.monotonic()
@@ -62,5 +66,10 @@ def run(engine: Engine, folder: Path, runtime: Runtime, validate: Callable[[], J
         raise UserError(
             f"{name}: training stopped because {error}. {kept if saved_step else 'No checkpoint had been taken yet'}. "
             "Try a lower train.learning_rate, a train.warmup or a train.clip."
+        ) from None
+    except torch.OutOfMemoryError:
+        raise UserError(
+            f"{name}: out of GPU memory with {engine.hardware.pass_positions:,} positions a pass. Run the target "
+            "`pilot`, which finds a number that fits, or lower runtime.pass_positions. The batch stays the same."
         ) from None
     return progress

@@ -7,31 +7,34 @@ keeps the final weights. `models/<system>/` is only a copy, and restoring a conf
 import itertools
 import logging
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-import torch
 from filelock import FileLock, Timeout
 
 from fmseq.data.pairs import Pair, read_pairs
-from fmseq.data.store import TokenStore
-from fmseq.data.tokenizers import Tokenizer
 from fmseq.decoding.generator import Generator
 from fmseq.experiments.plan import Plan
 from fmseq.files import Json, atomic, fingerprint, read_record
-from fmseq.hardware import Hardware
 from fmseq.metrics.bleu import sentence_bleu
 from fmseq.metrics.scores import empty_warning
-from fmseq.model import Model
 from fmseq.registry import method_class, method_version
 from fmseq.settings import validate
-from fmseq.training.checkpoints import CHECKPOINT, METRICS
+from fmseq.training.checkpoints import METRICS, remove_checkpoints
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.engine import Engine
+from fmseq.training.launch import Allocation, launch
 from fmseq.training.loop import run
+from fmseq.training.setup import hardware_for, new_engine, new_model
+from fmseq.training.team import Team
 
 log = logging.getLogger(__name__)
+
+# So that the end of a job costs at most a tenth of it.
+CHECKPOINTS_IN_A_TIME_LIMIT = 10
 
 
 def run_key(plan: Plan, task: str, system: str) -> str:
@@ -45,56 +48,79 @@ def run_key(plan: Plan, task: str, system: str) -> str:
     )
 
 
-def train(plan: Plan, task: str, system: str) -> None:
-    folder = plan.results / task / "runs" / system / run_key(plan, task, system)
+def train(plan: Plan, task: str, system: str, allocation: Allocation) -> None:
+    folder = plan.runs(task, system) / run_key(plan, task, system)
+    with _locked(folder):
+        is_finished = _is_finished(folder)
+    if is_finished:
+        log.info("%s on %s: already trained, in %s", system, task, folder)
+    elif allocation.ranks > 1 and plan.recipe(task, system).trains:
+        launch(plan, allocation, "train", task, system)
+    else:
+        train_as(Team(), plan, task, system, allocation.minutes)
+    with _locked(folder):
+        _export(folder / "model", plan, task, system)
+
+
+def train_as(team: Team, plan: Plan, task: str, system: str, time_limit: float | None) -> None:
+    """One rank's part. The lock is the writer's own, so it holds even when whatever started the ranks has died."""
+    folder = plan.runs(task, system) / run_key(plan, task, system)
+    with _locked(folder) if team.leads else nullcontext():
+        if not team.follow(_is_finished(folder)):
+            _train_in(folder, team, plan, task, system, time_limit)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The operating system releases the lock when its holder dies."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / "lock")
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         log.warning("another process is training in %s; waiting for it", folder)
-        lock.acquire()
-    try:
-        if (folder / "model" / "config.json").exists():
-            log.info("%s on %s: already trained, in %s", system, task, folder)
-        else:
-            _train_in(folder, plan, task, system)
-        _export(folder / "model", plan, task, system)
-    finally:
-        lock.release()
+        held = lock.acquire(poll_interval=1)
+    with held:
+        yield
 
 
-def _train_in(folder: Path, plan: Plan, task: str, system: str) -> None:
-    recipe, runtime, tokens = plan.recipe(task, system), plan.config.runtime, plan.tokens(task, system).folder
-    name, settings = f"{system} on {task}", recipe.train
-    torch.manual_seed(settings.seed)
-    model = Model.create(recipe.method, recipe.model, Tokenizer.load(tokens))
+def _is_finished(folder: Path) -> bool:
+    return (folder / "model" / "config.json").exists()
+
+
+def _train_in(folder: Path, team: Team, plan: Plan, task: str, system: str, time_limit: float | None) -> None:
+    recipe, runtime, name = plan.recipe(task, system), plan.config.runtime, f"{system} on {task}"
+    if time_limit:
+        minutes = min(runtime.checkpoint_minutes, time_limit / CHECKPOINTS_IN_A_TIME_LIMIT)
+        runtime = runtime.model_copy(update={"checkpoint_minutes": minutes})
+    model, store = new_model(plan, task, system)
     model.config |= {"task": task, "size": plan.task(task).size, "key": folder.name, "parameters": model.parameters}
     if not (recipe.trains and model.parameters):
         model.save(folder / "model")
         return
 
-    store, hardware = TokenStore(tokens), Hardware.detect(settings.precision, runtime)
-    model.method.fit(store.source_lengths, store.target_lengths)
-    engine = Engine(model.method, store, settings, hardware)
-    log.info("%s: %s parameters, %s steps, %s", name, f"{model.parameters:,}", f"{settings.steps:,}", hardware)
+    engine = new_engine(plan, task, system, model, store, hardware_for(plan, task, system), team)
+    hardware = f"{engine.hardware}" + (f", {team.size} ranks, DeepSpeed ZeRO {runtime.zero}" if team.size > 1 else "")
+    log.info("%s: %s parameters, %s steps, %s", name, f"{model.parameters:,}", f"{recipe.train.steps:,}", hardware)
     _warn_about(engine, name)
     compile_if_it_pays(engine, runtime)
 
     averaged = replace(model, method=engine.ema.method)
     pairs = list(itertools.islice(read_pairs(plan.data(task).folder / "valid.jsonl"), runtime.validation_rows))
     progress = run(engine, folder, runtime, lambda: _validate(Generator(averaged, runtime), pairs), name)
+    if not team.leads:
+        return
 
     averaged.config |= {
-        "train": settings.model_dump(),
+        "train": recipe.train.model_dump(),
         "updates": progress.step,
         "train_minutes": progress.seconds / 60,
-        "hardware": str(hardware),
+        "hardware": hardware,
     }
     (folder / "model").mkdir(exist_ok=True)
     shutil.copyfile(folder / METRICS, folder / "model" / METRICS)
     averaged.save(folder / "model")
-    (folder / CHECKPOINT).unlink()
+    remove_checkpoints(folder)
     if warning := empty_warning(progress.metrics[-1].get("valid_empty_rate", 0)):
         log.warning("%s: %s", name, warning)
 

@@ -1,0 +1,102 @@
+"""A few steps and a short decode of one full-size model, to learn what its real run will cost."""
+
+import itertools
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fmseq.benchmarks.timing import typical
+from fmseq.data.batches import epoch_batches
+from fmseq.data.pairs import read_pairs
+from fmseq.decoding.generator import Generator
+from fmseq.errors import UserError
+from fmseq.experiments.plan import CHECKPOINT, Plan
+from fmseq.files import Json, json_line
+from fmseq.hardware import Hardware
+from fmseq.model import Model
+from fmseq.training.checkpoints import Progress, save_checkpoint
+from fmseq.training.compiling import compile_if_it_pays
+from fmseq.training.engine import Engine
+from fmseq.training.setup import new_engine, new_model
+from fmseq.training.team import Team
+
+STEPS = 5
+DECODED_ROWS = 200
+CANDIDATES = 10
+# A pass must fit with this much to spare, for DeepSpeed's buffers and a fragmented heap.
+HEADROOM = 1.25
+
+
+def pilot(plan: Plan, task: str, system: str, team: Team) -> None:
+    result, settings = plan.pilot(task, system), plan.recipe(task, system).train
+    hardware = Hardware.detect(settings.precision, plan.config.runtime)
+    hardware = replace(hardware, pass_positions=team.least(_pass_that_fits(plan, task, system, hardware)))
+    model, store = new_model(plan, task, system)
+    engine = new_engine(plan, task, system, model, store, hardware, team)
+    compile_if_it_pays(engine, plan.config.runtime)
+    seconds = _seconds_per_step(engine)
+
+    result.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=result.folder) as scratch:
+        save_checkpoint(Path(scratch), engine, Progress())
+        if team.leads:
+            averaged = replace(model, method=engine.ema.method)
+            averaged.save(Path(scratch, "model"))
+            sizes = {
+                "checkpoint_bytes": Path(scratch, CHECKPOINT).stat().st_size,
+                "model_bytes": sum(file.stat().st_size for file in Path(scratch, "model").iterdir()),
+            }
+            timing = {"ranks": team.size, "pass_positions": hardware.pass_positions, "seconds_per_step": seconds}
+            result.write({"hardware": str(hardware)} | timing | sizes | _decode(plan, task, averaged))
+
+
+def _pass_that_fits(plan: Plan, task: str, system: str, hardware: Hardware) -> int:
+    """Halve the pass until the longest rows fit. Each rank tries alone, so that one's failure leaves none waiting."""
+    model, store = new_model(plan, task, system)
+    engine = Engine(model.method, store, plan.recipe(task, system).train, hardware)
+    longest_first = np.argsort(-engine.positions)[: engine.settings.batch_size]
+    longest, limit = int(engine.positions.max()), hardware.pass_positions
+    while True:
+        rows = longest_first[: max(1, int(HEADROOM * limit) // longest)]
+        engine.hardware = replace(hardware, pass_positions=len(rows) * longest)
+        try:
+            # The second step holds the optimiser's moments too.
+            engine.update(rows, 0)
+            engine.update(rows, 1)
+            return limit
+        except torch.OutOfMemoryError:
+            if len(rows) == 1:
+                raise UserError(f"{system} on {task}: not even one row fits on {hardware}") from None
+            limit //= 2
+
+
+def _seconds_per_step(engine: Engine) -> float:
+    """Batches of typical lengths, each seen once before it is timed, so that compiling is left out."""
+    batches = epoch_batches(engine.positions, engine.settings.batch_size, 0, 0)
+    chosen = batches[typical(engine.positions[batches].max(1), STEPS)]
+    for _ in range(2):
+        started = time.perf_counter()
+        for step, rows in enumerate(chosen):
+            engine.update(rows, min(step, engine.settings.steps - 1))
+        engine.hardware.synchronize()
+    return (time.perf_counter() - started) / len(chosen)
+
+
+def _decode(plan: Plan, task: str, model: Model) -> Json:
+    pairs = list(itertools.islice(read_pairs(plan.data(task).folder / "valid.jsonl"), DECODED_ROWS))
+    sources, generator = [source for source, _ in pairs], Generator(model, plan.config.runtime)
+    settings = model.decoding({"candidates": CANDIDATES})
+    generator.candidates(sources[:1], settings)
+    started = time.perf_counter()
+    rows = generator.candidates(sources, settings)
+    seconds = time.perf_counter() - started
+    # An untrained model's text says nothing of a trained one's length, so the references stand in for it.
+    lines = [json_line(row[0] | {"text": target}) for row, (_, target) in zip(rows, pairs, strict=True)]
+    return {
+        "seconds_per_pass": seconds / sum(each["passes"] for row in rows for each in row),
+        "candidate_bytes": len("".join(lines).encode()) / len(lines),
+    }

@@ -1,0 +1,1 @@
+"""Everything that uses the network. A file that is in its place is whole, and is never fetched again."""

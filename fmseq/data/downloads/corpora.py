@@ -1,0 +1,120 @@
+"""One split of a corpus, from any of its sources, as JSON Lines with `src` and `trg`."""
+
+import logging
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlparse
+
+from filelock import FileLock
+
+from fmseq.data.downloads.transfer import cause, from_drive, from_url, retried, verify
+from fmseq.data.pairs import Pair, hold_out, read_pairs, write_pairs
+from fmseq.errors import UserError
+from fmseq.experiments.corpora import Source
+from fmseq.experiments.plan import Plan
+from fmseq.files import atomic, read_lines
+
+log = logging.getLogger(__name__)
+
+ANKI_WORDS = 6
+
+
+def fetch_split(plan: Plan, name: str, split: str) -> None:
+    corpus, path = plan.corpus(name), plan.sources.corpus_file(name, split)
+    failures = []
+    for source in corpus.sources:
+        log.info("%s %s: downloading %s", name, split, _address(source, split))
+        try:
+            with atomic(path) as scratch:
+                _fetch(source, split, scratch)
+                # The checksums are those of the published files; one that we convert has other bytes.
+                verify(scratch, corpus.checksums.get(split) if source.url or source.drive else None)
+                _check_rows(scratch, corpus.rows.get(split))
+            return
+        except Exception as error:
+            place = _archive_path(source, path.parent) if source.archive else path
+            form = ', as JSON Lines with "src" and "trg",' if source.dataset else ""
+            failures.append(f"Put {_address(source, split)}{form} at {place}. The download failed: {cause(error)}")
+    advice = "\n  or: ".join(failures) or f"Put it at {path}. The corpus has no sources."
+    raise UserError(f"cannot download the {split} split of {name}. Get it by hand, then run again.\n  {advice}")
+
+
+def _address(source: Source, split: str) -> str:
+    if source.drive:
+        return f"{split}.jsonl of https://drive.google.com/drive/folders/{source.drive}"
+    if source.dataset:
+        return f"the {split} split of the Hugging Face dataset {source.dataset} ({source.name})"
+    return source.archive or source.url.replace("{split}", split)
+
+
+def _fetch(source: Source, split: str, path: Path) -> None:
+    if source.url:
+        from_url(_address(source, split), path)
+    elif source.drive:
+        from_drive(source.drive, f"{split}.jsonl", path)
+    elif source.dataset:
+        _from_dataset(source, split, path)
+    else:
+        with zipfile.ZipFile(_archive(source, path.parent)) as archive:
+            if source.parallel:
+                write_pairs(path, _parallel(archive, [name.replace("{split}", split) for name in source.parallel]))
+            else:
+                write_pairs(path, hold_out(_anki(archive, source.anki))[split])
+
+
+def _check_rows(path: Path, expected: int | None) -> None:
+    """Also catches the page that a proxy or a full quota sends in a file's place."""
+    try:
+        rows = sum(1 for _ in read_pairs(path))
+    except UserError as error:
+        raise UserError(f"what arrived is not a file of pairs: line {str(error).removeprefix(f'{path}:')}") from None
+    if not rows or expected not in (None, rows):
+        raise UserError(f"{rows:,} rows arrived" + (f", not {expected:,}" if expected else ""))
+
+
+def _archive_path(source: Source, folder: Path) -> Path:
+    return folder / PurePosixPath(urlparse(source.archive).path).name
+
+
+def _archive(source: Source, folder: Path) -> Path:
+    """The three splits' jobs share one download."""
+    path = _archive_path(source, folder)
+    with FileLock(folder / ".lock"):
+        if not path.exists():
+            with atomic(path) as scratch:
+                from_url(source.archive, scratch)
+                verify(scratch, source.checksum)
+                zipfile.ZipFile(scratch).close()
+    return path
+
+
+def _lines(archive: zipfile.ZipFile, name: str) -> Iterator[str]:
+    with archive.open(name) as file:
+        yield from (line for _, line in read_lines(file, name))
+
+
+def _parallel(archive: zipfile.ZipFile, names: list[str]) -> Iterator[Pair]:
+    try:
+        yield from zip(_lines(archive, names[0]), _lines(archive, names[1]), strict=True)
+    except ValueError:
+        raise UserError(f"{' and '.join(names)} differ in their number of lines") from None
+
+
+def _anki(archive: zipfile.ZipFile, name: str) -> Iterator[Pair]:
+    """Lines hold English, the other language and a credit. We translate into English, and keep the short pairs."""
+    for line in filter(None, _lines(archive, name)):
+        english, other, *_ = line.split("\t")
+        if max(len(english.split()), len(other.split())) <= ANKI_WORDS:
+            yield other, english
+
+
+@retried
+def _from_dataset(source: Source, split: str, path: Path) -> None:
+    import datasets
+
+    split = split.replace("valid", "validation")
+    # Streamed, so that no second copy fills a cache in the home folder.
+    rows = datasets.load_dataset(source.dataset, source.name, split=split, streaming=True)
+    ours, theirs = source.languages
+    write_pairs(path, ((row["translation"][ours], row["translation"][theirs]) for row in rows))

@@ -1,0 +1,53 @@
+"""The typed form of `config/corpora.yaml`."""
+
+from functools import cache
+from typing import Annotated
+
+from pydantic import Field, PositiveInt, model_validator
+
+from fmseq.files import HOME, Json
+from fmseq.settings import Strict, merge, read_config, validate
+
+Split = Annotated[str, Field(pattern="^(train|valid|test)$")]
+Checksum = Annotated[str, Field(pattern=r"^(git:[0-9a-f]{40}|sha256:[0-9a-f]{64})$")]
+
+_FORMS = [{"url"}, {"drive"}, {"archive", "parallel"}, {"archive", "anki"}, {"dataset", "name", "languages"}]
+
+
+class Source(Strict):
+    """One place to get a corpus from. `{split}` stands for train, valid or test."""
+
+    url: str = ""
+    drive: str = ""
+    archive: str = ""
+    parallel: tuple[str, str] | None = None
+    anki: str = ""
+    checksum: Checksum | None = None
+    """The archive's."""
+    dataset: str = ""
+    name: str = ""
+    languages: tuple[str, str] = ("", "")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> "Source":
+        if self.model_fields_set - ({"checksum"} if self.archive else set()) not in _FORMS:
+            raise ValueError(f"a source has the keys of one of: {'; '.join(', '.join(sorted(f)) for f in _FORMS)}")
+        return self
+
+
+class Corpus(Strict):
+    sources: tuple[Source, ...] = ()
+    checksums: dict[Split, Checksum] = Field(default_factory=dict)
+    rows: dict[Split, PositiveInt] = Field(default_factory=dict)
+
+
+def corpora(changes: Json) -> dict[str, Corpus]:
+    return {
+        name: validate(Corpus, values, f"config: corpora.{name}")
+        for name, values in merge(_built_in(), changes).items()
+    }
+
+
+@cache
+def _built_in() -> Json:
+    return read_config([HOME / "config" / "corpora.yaml"])

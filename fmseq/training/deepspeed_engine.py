@@ -1,0 +1,106 @@
+"""One update across ranks, under DeepSpeed's ZeRO.
+
+DeepSpeed is given an fp32 model. Its own bf16 and fp16 modes would cast the weights, and an average of 0.9999 does
+not move in bf16.
+"""
+
+import math
+import os
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fmseq.data.store import TokenStore
+from fmseq.errors import UserError
+from fmseq.files import Json
+from fmseq.hardware import Hardware
+from fmseq.methods.base import Method
+from fmseq.settings import TrainSettings
+from fmseq.training.engine import Engine
+from fmseq.training.team import Team
+
+MOMENTS = ("exp_avg", "exp_avg_sq")
+# In numbers. DeepSpeed's default takes 2 GB of each GPU.
+BUCKET = 50_000_000
+
+
+def _import_deepspeed(hardware: Hardware) -> Any:
+    os.environ["DS_ACCELERATOR"] = hardware.device.type
+    import deepspeed
+
+    # On a CPU it would compile this for over a minute, and hang for ever on the lock that a killed job leaves.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    return deepspeed
+
+
+class DeepSpeedEngine(Engine):
+    def __init__(
+        self, method: Method, store: TokenStore, settings: TrainSettings, hardware: Hardware, team: Team, zero: int
+    ) -> None:
+        super().__init__(method, store, settings, hardware)
+        self.team, self._zero = team, zero
+        self._deepspeed = _import_deepspeed(hardware)
+        bucket = min(BUCKET, 2 * sum(each.numel() for each in self._parameters))
+        config = {
+            # Passes differ in size and number from step to step, so `step` alone ends an accumulation.
+            "managed_gradient_accumulation": False,
+            "train_micro_batch_size_per_gpu": 1,
+            "gradient_clipping": settings.clip or 0.0,
+            "zero_optimization": {"stage": zero, "reduce_bucket_size": bucket, "allgather_bucket_size": bucket},
+        }
+        self._engine = self._deepspeed.initialize(model=self._objective, optimizer=self._optimizer, config=config)[0]
+        self._objective = self._engine
+        self._arrivals: list[int] = []
+        for number, parameter in enumerate(self._parameters if zero == 2 else []):
+            parameter.register_hook(partial(self._note_arrival, number))
+
+    def _note_arrival(self, number: int, gradient: Tensor) -> None:
+        self._arrivals.append(number)
+
+    def _zero_gradients(self) -> None:
+        self._engine.zero_grad()
+        self._arrivals.clear()
+
+    def _backward(self, loss: Tensor) -> None:
+        # DeepSpeed averages over ranks, but each rank's loss is already its share of the global mean.
+        self._engine.backward(loss * self.team.size)
+
+    def _step(self) -> bool:
+        # ZeRO 2 sums gradients in their order of arrival, and would mix up different parameters without a word.
+        if self._zero == 2 and not self.team.agrees(hash(tuple(self._arrivals)) % 2**52):
+            raise UserError("the ranks use this method's parameters in different orders; set `runtime: {zero: 1}`")
+        # ZeRO 1 and 2 refuse a gradient that is not finite; stage 0 would apply it.
+        if not self._zero and not math.isfinite(self.team.sum([self._gradient_norm().item()])[0]):
+            return False
+        self._engine.step()
+        return bool(self._engine.was_step_applied())
+
+    def _moments(self) -> dict[int, Json]:
+        if not self._zero:
+            return super()._moments()
+        gather, (partition,) = self._deepspeed.utils.safe_get_full_optimizer_state, self._optimizer.state.values()
+        return {
+            number: {"step": partition["step"].clone()} | {name: gather(parameter, name).cpu() for name in MOMENTS}
+            for number, parameter in enumerate(self._parameters)
+        }
+
+    def _load_moments(self, moments: dict[int, Json]) -> None:
+        if not self._zero:
+            return super()._load_moments(moments)
+        tools, device = self._deepspeed.utils, self.hardware.device
+        # ZeRO steps a partition of its own, which loading the method did not reach.
+        weights = [parameter.detach().clone() for parameter in self._parameters]
+        for parameter, values in zip(self._parameters, weights, strict=True):
+            tools.safe_set_full_fp32_param(parameter, values)
+        # It makes the moments at its first step. One at a rate of 0 changes no weight.
+        self._optimizer.param_groups[0]["lr"] = 0.0
+        self._engine.backward(0 * torch.stack([parameter.sum() for parameter in self._parameters]).sum())
+        self._engine.step()
+        for number, state in moments.items():
+            for name in MOMENTS:
+                tools.safe_set_full_optimizer_state(self._parameters[number], state[name].to(device), name)
+        (partition,) = self._optimizer.state.values()
+        partition["step"].fill_(max(float(state["step"]) for state in moments.values()))
+        return None

@@ -1,0 +1,56 @@
+"""The processes that train one model. Alone, a process needs neither a process group nor DeepSpeed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import distributed
+
+# The others wait this long for the leader, which alone validates and writes checkpoints.
+PATIENCE = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, values: list[float]) -> list[float]:
+        return self._reduce(values, distributed.ReduceOp.SUM)
+
+    def least(self, value: int) -> int:
+        return int(self._reduce([value], distributed.ReduceOp.MIN)[0])
+
+    def agrees(self, value: int) -> bool:
+        least, negated_most = self._reduce([value, -value], distributed.ReduceOp.MIN)
+        return least == -negated_most
+
+    def follow(self, decision: bool) -> bool:
+        """The leader's decision. Ranks that each read their own clock would disagree, and hang."""
+        return bool(self.sum([decision and self.leads])[0])
+
+    def _reduce(self, values: list[float], operation: distributed.ReduceOp.RedOpType) -> list[float]:
+        if self.size == 1:
+            return values
+        tensor = torch.tensor(values, dtype=torch.float64, device="cuda" if torch.cuda.is_available() else "cpu")
+        distributed.all_reduce(tensor, operation)
+        return tensor.tolist()
+
+
+@contextmanager
+def joined() -> Iterator[Team]:
+    """Join the ranks that torchrun started."""
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)
+    yield Team(distributed.get_rank(), distributed.get_world_size())
+    # Not after an error: the others may be in the middle of a step, and torchrun ends them.
+    distributed.barrier()
+    distributed.destroy_process_group()

@@ -1,0 +1,35 @@
+"""FMSeq with faults that a test can order, as `method: faulty:Faulty`. The environment gives the orders."""
+
+import os
+import time
+from pathlib import Path
+
+import torch
+
+from fmseq.errors import UserError
+from fmseq.methods.fmseq import FMSeq
+
+
+def order(name):
+    return float(os.environ.get(name, "nan"))
+
+
+class Faulty(FMSeq):
+    def loss(self, batch, context):
+        if os.environ.get("SECONDS_A_PASS"):
+            time.sleep(order("SECONDS_A_PASS"))
+        if context.step == order("HOLD_AT_STEP"):
+            Path("holding").touch()
+            while not Path("carry-on").exists():
+                time.sleep(0.05)
+        if context.step == order("FAIL_AT_STEP"):
+            raise UserError("a permanent fault")
+        if len(batch.rows) > order("ROWS_THAT_FIT"):
+            raise torch.OutOfMemoryError
+        # Used before all else, this gets its gradient last.
+        early = 0 * self.network.output[2].bias.sum() if os.environ.get("REORDER_RANK") == os.getenv("RANK", "") else 0
+        terms = super().loss(batch, context)
+        terms["flow"] = terms["flow"] + early
+        if context.step == order("SPOIL_RANK_1_AT_STEP") and os.environ["RANK"] == "1":
+            terms["flow"].register_hook(lambda gradient: gradient * torch.inf)
+        return terms
