@@ -1,6 +1,7 @@
 """FMSeq with faults that a test can order, as `method: faulty:Faulty`. The environment gives the orders."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -14,6 +15,16 @@ def order(name):
     return float(os.environ.get(name, "nan"))
 
 
+def save_half_and_die(state, path, save=torch.save):
+    save(state, path)
+    os.truncate(path, path.stat().st_size // 2)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+if os.environ.get("DIE_WHILE_SAVING"):
+    torch.save = save_half_and_die
+
+
 class Faulty(FMSeq):
     def loss(self, batch, context):
         if os.environ.get("SECONDS_A_PASS"):
@@ -22,6 +33,9 @@ class Faulty(FMSeq):
             Path("holding").touch()
             while not Path("carry-on").exists():
                 time.sleep(0.05)
+        if context.step == order("DIE_AT_STEP") and not Path("died").exists():
+            Path("died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
         if context.step == order("FAIL_AT_STEP"):
             raise UserError("a permanent fault")
         if len(batch.rows) > order("ROWS_THAT_FIT"):

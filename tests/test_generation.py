@@ -7,23 +7,28 @@ import pytest
 import torch
 
 import fmseq
-from fmseq.data.store import ensure_tokens
+from fmseq.decoding.gathering import gather
 from fmseq.decoding.generator import Generator
 from fmseq.decoding.stage import decode
 from fmseq.experiments.decodes import DecodeId
-from fmseq.settings import Runtime
-from fmseq.training.stage import train
-from helpers import plan_of, read_rows, reversal_config, write_rows
+from fmseq.settings import Runtime, merge
+from helpers import plan_of, read_rows, reversal_config, trained, write_rows
 
 DECODE = DecodeId("reverse", "fmseq", "test", "mbr+precision~fp32+time_difference~0.5")
 
 
-def decoded(config):
+def candidates(config):
+    trained(config)
     plan = plan_of(config)
-    ensure_tokens(plan, "reverse", "fmseq")
-    train(plan, "reverse", "fmseq")
-    decode(plan, DECODE)
-    rows = read_rows(plan.decode(DECODE).folder / "candidates.jsonl")
+    count = len(plan.shards(DECODE))
+    for number in range(1, count + 1):
+        decode(plan, DECODE, number, count)
+    gather(plan, DECODE)
+    return read_rows(plan.decode(DECODE).folder / "candidates.jsonl")
+
+
+def decoded(config):
+    rows = candidates(config)
     return {row["src"]: [each["text"] for each in row["candidates"]] for row in rows}
 
 
@@ -41,6 +46,14 @@ def test_fp32_outputs_do_not_change_with_batch_size_row_order_or_references(tmp_
     assert decoded(config) == expected
     write_rows(tmp_path / "test.jsonl", [row | {"trg": "7 " * 5 * index} for index, row in enumerate(rows)])
     assert decoded(config) == expected
+
+
+@pytest.mark.parametrize(("shard_passes", "shards"), [(40, 3), (1, 64)])
+def test_a_sharded_decode_equals_an_unsharded_one_to_the_bit(tmp_path, shard_passes, shards):
+    config = reversal_config(tmp_path) | {"runtime": {"pass_positions": 700}}
+    whole, sharded = candidates(config), merge(config, {"runtime": {"shard_passes": shard_passes}})
+    assert [len(plan_of(each).shards(DECODE)) for each in (config, sharded)] == [1, shards]
+    assert candidates(sharded) == whole
 
 
 def test_every_candidate_counts_its_passes(reverser):

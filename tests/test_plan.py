@@ -6,6 +6,7 @@ import sys
 import pytest
 import yaml
 
+from fmseq.experiments import targets
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.tables import table_rows
 from fmseq.experiments.targets import target_files
@@ -152,3 +153,15 @@ def test_paper_size_needs_a_gpu_a_cluster_or_leave(tmp_path, cli, monkeypatch):
 def test_planning_and_string_metrics_load_no_torch():
     modules = "fmseq, fmseq.cli, fmseq.experiments.tables, fmseq.metrics.scores, fmseq.reporting.report"
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_only_narrows_a_target_and_its_downloads(monkeypatch):
+    monkeypatch.delenv("FMSEQ_DATA_MIRROR", raising=False)
+    plan = plan_of({"only": {"tasks": ["qqp"], "systems": ["copy", "fmseq-velocity"]}, "downloads": "/scratch"})
+    assert targets.trained_systems(plan, "all") == [("qqp", "fmseq-velocity")]
+    assert not [path for path in targets.target_files(plan, ["all"]) if path.name == "time_difference.csv"]
+    assert [str(path) for path in targets.downloads(plan)] == [
+        *(f"/scratch/data/qqp/{split}.jsonl" for split in ("train", "valid", "test")),
+        "/scratch/vocabularies/google-bert/bert-base-uncased/vocab.txt",
+        "/scratch/models/microsoft/deberta-xlarge-mnli",
+    ]

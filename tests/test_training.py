@@ -14,7 +14,7 @@ from fmseq.hardware import Hardware
 from fmseq.settings import Runtime, TrainSettings
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.ema import Ema
-from fmseq.training.engine import Engine, learning_rate
+from fmseq.training.engine import LARGEST_LOSS_SCALE, Engine, learning_rate
 from helpers import plan_of, read_rows, reversal_config, small_fmseq, trained, write_config
 
 
@@ -121,6 +121,16 @@ def test_an_update_does_not_depend_on_how_its_batch_is_split(store):
     hardware = Hardware.detect("fp32")
     whole, in_parts = gradients(store, hardware), gradients(store, replace(hardware, pass_positions=50))
     torch.testing.assert_close(in_parts, whole, atol=1e-5, rtol=1e-5)
+
+
+def test_an_overflow_in_fp16_redoes_the_step_at_a_lower_scale(store):
+    engine = Engine(small_fmseq(flow_weight=1000), store, TrainSettings(), Hardware.detect("fp16"))
+    exact = Engine(small_fmseq(flow_weight=1000), store, TrainSettings(), Hardware.detect("fp32"))
+    for each in (engine, exact):
+        each.update(np.arange(24), 0)
+    assert 1 < engine.loss_scale < LARGEST_LOSS_SCALE
+    ours, theirs = (torch.cat([each.grad.flatten() for each in one.method.parameters()]) for one in (engine, exact))
+    assert (ours - theirs).norm() < 0.01 * theirs.norm()
 
 
 def test_compiled_layers_give_the_same_update(store):

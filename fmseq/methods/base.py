@@ -62,6 +62,10 @@ class Method(nn.Module):
         """Named terms, each (rows,). The trainer minimises the mean of their sum."""
         raise NotImplementedError
 
+    def probes(self) -> dict[str, float]:
+        """Cheap measurements of the weights, which the trainer adds to the metrics log."""
+        return {}
+
     def generate(self, sources: Sources, settings: Any, noise: Noise) -> list[Candidate]:
         """`settings.candidates` outputs for each source, in the order of the rows of `noise`."""
         raise NotImplementedError

@@ -59,6 +59,9 @@ class FMSeq(Method):
         target = None if target_lengths is None else torch.tensor(target_lengths)
         return self.canvas.lengths(torch.tensor(source_lengths), target)[2].numpy()
 
+    def probes(self) -> dict[str, float]:
+        return {"anisotropy": self.embedding.anisotropy()}
+
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
         """Algorithm 1 and Equation 7."""
         layout = self.canvas.lay_out(batch.source, batch.target)

@@ -26,3 +26,8 @@ class TiedEmbedding(nn.Module):
         chunks = vectors.split(max(1, _LOGITS_AT_ONCE // len(self.weight)))
         best = [self.logits(chunk).log_softmax(-1).max(-1) for chunk in chunks]
         return torch.cat([each.indices for each in best]), torch.cat([each.values for each in best])
+
+    def anisotropy(self) -> float:
+        """The mean cosine over all pairs of different tokens, without their V x V matrix."""
+        count, total = len(self.weight), functional.normalize(self.weight.detach()).sum(0)
+        return (total.square().sum().item() - count) / (count * (count - 1))

@@ -47,9 +47,9 @@ def run(engine: Engine, folder: Path, runtime: Runtime, validate: Callable[[], J
 
                 if is_due(LOG_LINES):
                     terms = {term: fmean(losses[term] for losses in recent) for term in recent[0]}
-                    rate = learning_rate(settings, progress.step - 1)
                     if team.leads:
-                        progress.log(folder, {"loss": sum(terms.values()), **terms, "learning_rate": rate})
+                        rest = {"learning_rate": learning_rate(settings, progress.step - 1)} | engine.method.probes()
+                        progress.log(folder, {"loss": sum(terms.values()), **terms, **rest})
                     shown["loss"], recent = f"{sum(terms.values()):.4f}", []
                 if is_due(runtime.validations) and team.leads:
                     scores = validate()

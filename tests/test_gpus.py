@@ -1,0 +1,71 @@
+"""Sharing and requiring GPUs, with a script in the place of nvidia-smi."""
+
+import os
+import sys
+
+import pytest
+import torch
+
+from fmseq import gpus
+from fmseq.errors import UserError
+from helpers import finish, reversal_config, start, wait_until, write_config
+
+HOLD = """
+import os, pathlib, sys, time
+from fmseq import gpus
+from fmseq.files import write_text
+pathlib.Path(sys.argv[1] + ".asked").touch()
+with gpus.claim(int(sys.argv[2])):
+    write_text(pathlib.Path(sys.argv[1]), os.environ["CUDA_VISIBLE_DEVICES"])
+    time.sleep(600)
+"""
+
+
+@pytest.fixture
+def hold(tmp_path):
+    """Start a job that claims some of three GPUs, and writes their names to a file."""
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\nprintf '0, GPU-a\\n1, GPU-b\\n2, GPU-c\\n'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    started = []
+
+    def run(name, count, visible="0,1,2"):
+        machine = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "TMPDIR": str(tmp_path), gpus.VISIBLE: visible}
+        started.append(start([sys.executable, "-c", HOLD, name, count], tmp_path, machine))
+        wait_until((tmp_path / f"{name}.asked").exists)
+        return started[-1]
+
+    yield run
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_no_two_jobs_get_one_gpu_and_a_killed_job_frees_its_own(hold, tmp_path):
+    def held(name):
+        wait_until((tmp_path / name).exists)
+        return (tmp_path / name).read_text()
+
+    first = hold("first", 2)
+    assert held("first") == "0,1"
+    hold("waiting", 2)
+    hold("by-uuid", 1, visible="GPU-a,GPU-c")
+    assert held("by-uuid") == "GPU-c"
+    assert not (tmp_path / "waiting").exists()
+    first.kill()
+    assert held("waiting") == "0,1"
+
+
+def test_a_job_that_cannot_use_its_gpus_says_why_before_it_trains(tmp_path):
+    config = write_config(tmp_path, reversal_config(tmp_path))
+    command = [sys.executable, "-m", "fmseq", "train", "reverse", "fmseq", "--gpus=1", "--configfile", config]
+    printed = finish(start(command), succeeds=False)
+    assert ("nvidia-smi lists none" if torch.version.cuda else "built without CUDA") in printed
+    assert "allow_cpu" in printed
+    assert not (tmp_path / "results/reverse/runs").exists()
+
+
+def test_too_few_gpus_are_an_error_even_where_cpus_are_allowed(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    with pytest.raises(UserError, match="asked for 4 GPUs a node, but can see only 2"):
+        gpus.require(4, allow_cpu=True)

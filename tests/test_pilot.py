@@ -1,0 +1,41 @@
+import json
+
+import pytest
+
+from fmseq.data.store import ensure_tokens
+from fmseq.training.setup import hardware_for
+from helpers import changed, jobs, plan_of, read_table, reversal_config, snakemake, write_config
+
+
+@pytest.fixture
+def config(tmp_path):
+    only_reverse = "{targets: {all: {reverse: [main]}}, only: {tasks: [reverse]}}"
+    return changed(changed(reversal_config(tmp_path), only_reverse), "systems: {fmseq: {method: 'faulty:Faulty'}}")
+
+
+def test_the_pilot_prices_all_from_what_it_measured_and_trains_nothing(tmp_path, config):
+    printed = snakemake(tmp_path, config, "pilot")
+    assert set(jobs(printed)) == {"prepare", "tokenize", "pilot_model", "pilot"}
+    assert "GPU-hours" in printed
+    assert not (tmp_path / "results/reverse/runs").exists()
+
+    measured = json.loads((tmp_path / "results/pilot/reverse/fmseq.json").read_text())
+    (row,) = read_table(tmp_path / "results/pilot/costs.csv")
+    assert float(row["train_gpu_hours"]) == pytest.approx(60 * measured["seconds_per_step"] / 3600, rel=1e-4)
+    # 30 rows in each split. Two tuning runs of 10 steps, then 10 candidates at 1 step and at 10.
+    passes = 30 * (2 * 10 + 10 * 1 + 10 * 10)
+    assert float(row["decode_gpu_hours"]) == pytest.approx(passes * measured["seconds_per_pass"] / 3600, rel=1e-4)
+
+
+def test_training_takes_the_pass_that_the_pilot_found_to_fit(tmp_path, config, cli, monkeypatch):
+    monkeypatch.setenv("ROWS_THAT_FIT", "20")
+    arguments = "reverse", "fmseq", "--configfile", write_config(tmp_path, config)
+    ensure_tokens(plan_of(config), "reverse", "fmseq")
+    status, _, messages = cli("train", *arguments)
+    assert status == 1
+    assert "Run the target `pilot`" in messages
+
+    assert cli("_pilot", *arguments)[0] == 0
+    # The longest rows fill 19 positions, so 20 of them fill 380.
+    assert hardware_for(plan_of(config), "reverse", "fmseq").pass_positions == 256
+    assert cli("train", *arguments)[0] == 0
