@@ -30,7 +30,7 @@ class SelfAttention(nn.Module):
 
     def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
         """`states` is (rows, length, width); `visible`, (rows, length), marks the positions that may be read."""
-        # The softmax cancels the keys' bias. Its gradient would be rounding error alone, which Adam scales up to a step.
+        # The softmax cancels the keys' bias. Its gradient would be mere rounding error, which Adam scales up.
         bias = self.query_key_value.bias * self.all_but_keys
         projected = functional.linear(states, self.query_key_value.weight, bias).unflatten(-1, (3, self.heads, -1))
         query, key, value = (each.transpose(1, 2) for each in projected.unbind(2))
