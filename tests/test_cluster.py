@@ -97,7 +97,7 @@ def test_all_trains_on_two_nodes_and_ends_in_the_report(site):
     site.config = merge(
         site.config,
         {"targets": {"all": {"reverse": ["main"]}}, "only": {"tasks": ["reverse"]}, "runtime": {"shard_passes": 50}},
-        {"tasks": {"reverse": {"decodes": {"mbr": {"grid": {"steps": [10]}, "tune": {}}}}}},
+        {"tasks": {"reverse": {"overrides": {"fmseq": {"decodes": {"mbr": {"grid": {"steps": [10]}, "tune": {}}}}}}}},
         {"tables": {"main": ["copy/source", "fmseq/mbr"]}},
     )
     finish(site.start("all"))
