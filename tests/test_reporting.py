@@ -17,6 +17,7 @@ def config(tmp_path, cli):
     for command in (
         ["train", "mine", "copy", *option],
         ["_decode", *decode, *option],
+        ["_gather", *decode, *option],
         ["mbr", folder / "candidates.jsonl", "-o", folder / "selected.jsonl"],
         ["_score", *decode, *option],
         ["_tabulate", "mine", "copies", *option],

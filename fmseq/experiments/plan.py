@@ -114,7 +114,7 @@ class Plan:
     def tokens(self, task: str, system: str) -> Result:
         """Systems with the same tokenizer settings share one folder."""
         tokenizer = self.recipe(task, system).tokenizer
-        settings = fingerprint(tokenizer.model_dump(), self.task(task).normalizer)
+        settings = fingerprint(tokenizer.model_dump(exclude_defaults=True), self.task(task).normalizer)
         vocabulary = Path(tokenizer.vocabulary)
         stamp = fingerprint(settings, vocabulary.is_file() and checksum(vocabulary), self.data(task).stamp)
         return Result(self.results / task / "tokens" / f"{tokenizer.kind}-{settings[:6]}" / "tokens.json", stamp)
@@ -131,7 +131,9 @@ class Plan:
 
     def model(self, task: str, system: str) -> Result:
         recipe = self.recipe(task, system)
-        settings = [recipe.method, method_version(recipe.method), plain(recipe.model), recipe.train.model_dump()]
+        # Defaults are left out, so that a setting added in a later release makes nothing stale.
+        train = recipe.train.model_dump(exclude_defaults=True)
+        settings = [recipe.method, method_version(recipe.method), plain(recipe.model), train]
         stamp = fingerprint(settings, self.tokens(task, system).stamp)
         return Result(self.results / task / "models" / system / "config.json", stamp)
 

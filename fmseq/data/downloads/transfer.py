@@ -46,8 +46,11 @@ def from_drive(folder: str, name: str, path: Path) -> None:
     found = [each for each in gdown.download_folder(id=folder, skip_download=True, **options) if each.path == name]
     if not found:
         raise UserError(f"the folder holds no {name}")
-    with path.open("wb") as file:
-        gdown.download(id=found[0].id, output=file, **options)
+    try:
+        with path.open("wb") as file:
+            gdown.download(id=found[0].id, output=file, **options)
+    except gdown.DownloadError as error:  # gdown's name for a transfer that was cut off, among others
+        raise requests.ConnectionError(error) from None
 
 
 def verify(path: Path, checksum: str | None) -> None:
