@@ -28,7 +28,7 @@ def allowed_retries(job):
     Snakemake's fixed count takes a time limit for a crash: too low and a long run stops, too high and a real error
     queues for GPUs again and again.
     """
-    if job.name == "train":
+    if job.name == "train" and not workflow.local_exec:
         checkpoints = plan.runs(*job.wildcards).glob(f"*/{CHECKPOINT}")
         newest = max((path.stat().st_mtime_ns for path in checkpoints), default=0)
         if newest > last_progress.get(job, (0, 0))[0]:
@@ -36,6 +36,6 @@ def allowed_retries(job):
     return job.rule.restart_times + last_progress.get(job, (0, 0))[1]
 
 
-if not (IN_A_JOB or workflow.local_exec):
+if not IN_A_JOB:
     # Snakemake has no setting for this. tests/test_cluster.py holds it on a real SLURM.
     Job.restart_times = property(allowed_retries)
