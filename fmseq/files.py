@@ -151,3 +151,7 @@ def commit() -> str | None:
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
     except FileNotFoundError:
         return None
+
+
+def model_files(folder: Path) -> list[Path]:
+    return [folder / name for name in ("config.json", "tokenizer.json", "model.safetensors")]

@@ -9,7 +9,7 @@ import torch
 
 from fmseq.data.tokenizers import Tokenizer
 from fmseq.errors import UserError
-from fmseq.files import Json, atomic, read_record, write_record
+from fmseq.files import Json, atomic, model_files, read_record, write_record
 from fmseq.methods.base import Method
 from fmseq.registry import method_class
 from fmseq.settings import DecodeSettings, merge, validate
@@ -34,9 +34,9 @@ class Model:
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
-        for name in ("config.json", "tokenizer.json", WEIGHTS):
-            if not (folder / name).is_file():
-                raise UserError(f"{folder}: not a model folder, as it has no {name}")
+        for path in model_files(folder):
+            if not path.is_file():
+                raise UserError(f"{folder}: not a model folder, as it has no {path.name}")
         config = read_record(folder / "config.json")
         with torch.random.fork_rng(devices=[]):
             model = cls.create(config["method"], config["model"], Tokenizer.load(folder))

@@ -12,6 +12,11 @@ from fmseq.files import checksum
 BUILT_IN = {
     "copy": ("fmseq.methods.copy:Copy", 1),
     "fmseq": ("fmseq.methods.fmseq:FMSeq", 1),
+    "diffuseq": ("fmseq.methods.diffuseq:DiffuSeq", 1),
+    "flowseq-hu": ("fmseq.methods.flowseq_hu:FlowSeq", 1),
+    "transformer": ("fmseq.methods.transformer:Transformer", 1),
+    "gpt2": ("fmseq.methods.gpt2:Gpt2", 1),
+    "levenshtein": ("fmseq.methods.levenshtein:Levenshtein", 1),
 }
 
 

@@ -66,7 +66,7 @@ class DataSettings(Strict):
 
 
 class TokenizerSettings(Strict):
-    kind: Literal["wordpiece", "sentencepiece", "characters", "words"] = "sentencepiece"
+    kind: Literal["wordpiece", "sentencepiece", "characters", "words", "pretrained"] = "sentencepiece"
     target_kind: Literal["characters", "words"] | None = None
     size: Annotated[int, Field(ge=16)] = 8000
     vocabulary: str = "google-bert/bert-base-uncased"
@@ -80,9 +80,13 @@ class TokenizerSettings(Strict):
 
 class TrainSettings(Strict):
     steps: PositiveInt = 1000
+    minutes: Annotated[float, Field(gt=0)] | None = None
+    cost_of: Name | None = None
     batch_size: PositiveInt = 128
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     warmup: Decay = 0.0
+    schedule: Literal["linear", "inverse_sqrt"] = "linear"
+    epsilon: Annotated[float, Field(gt=0)] = 1e-8
     betas: tuple[Decay, Decay] = (0.9, 0.999)
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     clip: Annotated[float, Field(gt=0)] | None = None
@@ -99,6 +103,8 @@ class DecodeSettings(Strict):
     select: Selection = "mbr"
     seed: Seed = 0
     precision: Precision = "auto"
+    rows: PositiveInt | None = None
+    """In the workflow, only a split's first rows."""
 
 
 class Decode(Strict):
@@ -116,23 +122,33 @@ class Layer(Strict):
     model: Json = {}
     train: Json = {}
     decodes: dict[Name, Json] = {}
+    pretrained: HubName | None = None
 
 
-class System(Layer):
-    method: str | None = None
-    extends: Name | None = None
-    trains: bool = True
+class SizedLayer(Layer):
     sizes: dict[Name, Layer] = {}
 
 
-class Task(Layer):
+class Override(SizedLayer):
+    folder: str | None = None
+
+
+class System(Override):
+    method: str | None = None
+    extends: Name | None = None
+    trains: bool = True
+    baseline: bool = False
+
+
+class Task(SizedLayer):
     data: DataSettings
     size: Name = "small"
     normalizer: Normalizer = "none"
     bertscore: HubName | None = None
     systems: list[Name] | None = None
-    sizes: dict[Name, Layer] = {}
-    overrides: dict[Name, Layer] = {}
+    baselines: list[Name] = []
+    seeds: Annotated[int, Field(ge=1, le=100)] | Annotated[list[Seed], Field(min_length=1, max_length=100)] = 1
+    overrides: dict[Name, Override] = {}
 
 
 class Recipe(Strict):
@@ -140,10 +156,18 @@ class Recipe(Strict):
 
     method: str
     trains: bool = True
+    folder: str | None = None
+    pretrained: HubName | None = None
     tokenizer: TokenizerSettings = TokenizerSettings()
     model: Json = {}
+    shared: list[str] = []
+    """The keys of `model` that only a size or the task sets. A method that has no such key passes over it."""
     train: TrainSettings = TrainSettings()
     decodes: dict[Name, Decode] = {}
+
+    @property
+    def is_trained_here(self) -> bool:
+        return self.trains and not self.folder
 
 
 class Runtime(Strict):
@@ -176,6 +200,7 @@ class Config(Strict):
     systems: dict[Name, System]
     tasks: dict[Name, Task]
     tables: dict[Name, list[str]]
+    figures: dict[Literal["velocity", "rounding", "anisotropy", "training", "paths"], list[str]] = {}
     targets: dict[Name, dict[Name, list[Name]]] = {}
 
 
@@ -189,7 +214,7 @@ def validate(kind: type[Settings], values: Mapping[str, Any], place: str) -> Set
     except ValidationError as error:
         problem = error.errors()[0]
     # Pydantic's locations also name the members of a union and mark a dict's key; users wrote neither.
-    keys = [str(key) for key in problem["loc"] if not re.search(r"\[|^(bool|int|float|str)$", str(key))]
+    keys = [str(key) for key in problem["loc"] if not re.search(r"\[|^(bool|(constrained-)?int|float|str)$", str(key))]
     cause = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
         models: list[type[BaseModel]] = [kind, *_all_settings(Strict)]

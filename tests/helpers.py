@@ -19,7 +19,10 @@ from fmseq.data.batches import Batch, Tokens
 from fmseq.data.store import ensure_tokens
 from fmseq.data.tokenizers import Vocabulary
 from fmseq.experiments.plan import Plan
+from fmseq.methods.base import Context
 from fmseq.methods.fmseq import FMSeq, FMSeqSettings
+from fmseq.nn.noise import Noise
+from fmseq.registry import method_class
 from fmseq.settings import merge, read_config
 from fmseq.training.launch import Allocation
 from fmseq.training.stage import train
@@ -72,6 +75,21 @@ def small_fmseq(kind=FMSeq, **settings):
     return method
 
 
+def small_method(name, **settings):
+    """Any built-in method with random weights, as `small_fmseq` is."""
+    torch.manual_seed(0)
+    kind = method_class(name)
+    sizes = {"width": 16, "layers": 2, "heads": 2, "embedding": 8, "time_features": 8, "dropout": 0, "max_length": 32}
+    sizes = {key: value for key, value in sizes.items() if key in kind.Settings.model_fields}
+    method = kind(kind.Settings(**sizes | settings), Vocabulary(30))
+    method.fit(np.arange(1, 9), np.arange(1, 9) + 2)
+    return method.eval()
+
+
+def context_of(rows):
+    return Context(0, 0.0, Noise.for_training(0, 0, np.array(rows), CPU))
+
+
 def batch_of(pairs):
     sources, targets = zip(*pairs, strict=True)
     return Batch(np.arange(len(pairs)), Tokens.of(sources, CPU), Tokens.of(targets, CPU))
@@ -81,12 +99,12 @@ def changed(config, text):
     return merge(config, yaml.safe_load(text))
 
 
-def trained(*changes):
-    """The folder of `fmseq` on `reverse`, trained in this process."""
+def trained(*changes, system="fmseq"):
+    """The folder of a system on `reverse`, trained in this process."""
     plan = plan_of(*changes)
-    ensure_tokens(plan, "reverse", "fmseq")
-    train(plan, "reverse", "fmseq", Allocation())
-    return plan.model("reverse", "fmseq").folder
+    ensure_tokens(plan, "reverse", system)
+    train(plan, "reverse", system, Allocation())
+    return plan.model("reverse", system).folder
 
 
 def start(command, folder=None, environment=()):

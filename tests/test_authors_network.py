@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file
 
 from fmseq.data.tokenizers import Vocabulary
-from fmseq.methods.fmseq import TIME_SCALE, FMSeq, FMSeqSettings
+from fmseq.methods.fmseq import FMSeq, FMSeqSettings
 from fmseq.nn.authors import from_authors
 from helpers import batch_of
 
@@ -50,7 +50,7 @@ def test_layout(method, batch, cases):
 
 
 def test_forward_pass(method, cases):
-    output = method.network(cases["forward_input"], TIME_SCALE * cases["forward_t"], torch.arange(LENGTH))
+    output = method.network(cases["forward_input"], 1000 * cases["forward_t"], torch.arange(LENGTH))
     assert_close(output, cases["forward_output"])
     assert_close(method.embedding.logits(output), cases["forward_logits"])
 

@@ -14,6 +14,6 @@ class AuthorsWay(FMSeq):
         logits = self.embedding.logits(self.embedding(layout.ids)).flatten(0, 1)
         return functional.cross_entropy(logits, layout.ids.flatten(), reduction="none").view_as(layout.ids).mean(-1)
 
-    def round(self, estimate: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
-        tokens, log_probs = self.embedding.round(estimate.flatten(0, 1))
+    def round(self, vectors: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
+        tokens, log_probs = self.embedding.round(vectors.flatten(0, 1))
         return tokens[window.flatten()], log_probs[window.flatten()]

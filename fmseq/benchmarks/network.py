@@ -4,13 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
 
 from fmseq.benchmarks.timing import race, typical
 from fmseq.data.batches import epoch_batches
 from fmseq.data.pairs import read_pairs
 from fmseq.data.store import TokenStore, ensure_tokens
-from fmseq.data.tokenizers import Tokenizer
 from fmseq.decoding.generator import Generator
 from fmseq.errors import UserError
 from fmseq.experiments.plan import Plan
@@ -20,6 +18,7 @@ from fmseq.model import Model
 from fmseq.settings import Precision
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.engine import Engine
+from fmseq.training.setup import new_model
 
 STEPS = 10
 CANDIDATES = 10
@@ -40,7 +39,8 @@ def sampling(plan: Plan, task: str, system: str, precision: Precision, rows: int
     slow = Generator(theirs, plan.config.runtime.model_copy(update={"pass_positions": AUTHORS_BATCH * full}))
 
     def generate(generator: Generator, steps: int, candidates: int, precision: Precision) -> int:
-        settings = generator.model.decoding({"steps": steps, "candidates": candidates, "precision": precision})
+        values: Json = {"steps": steps} if "steps" in generator.model.config["decode"] else {}
+        settings = generator.model.decoding(values | {"candidates": candidates, "precision": precision})
         return sum(map(len, generator.candidates(texts, settings)))
 
     generate(fast, 1, CANDIDATES, precision)
@@ -91,15 +91,7 @@ def _contenders(plan: Plan, task: str, system: str) -> tuple[tuple[Model, TokenS
     if not recipe.trains:
         raise UserError(f"{system} has no network to time")
 
-    def build(system: str, method: str, changes: Json) -> tuple[Model, TokenStore]:
-        ensure_tokens(plan, task, system)
-        folder = plan.tokens(task, system).folder
-        torch.manual_seed(0)
-        model = Model.create(method, plan.recipe(task, system).model | changes, Tokenizer.load(folder))
-        store = TokenStore(folder)
-        model.method.fit(store.source_lengths, store.target_lengths)
-        return model, store
-
-    return build(system, recipe.method, {}), build(
-        "fmseq", "fmseq.benchmarks.authors_way:AuthorsWay", {"canvas": "full"}
-    )
+    for name in (system, "fmseq"):
+        ensure_tokens(plan, task, name)
+    theirs = new_model(plan, task, "fmseq", "fmseq.benchmarks.authors_way:AuthorsWay", {"canvas": "full"})
+    return new_model(plan, task, system), theirs

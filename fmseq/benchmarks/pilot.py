@@ -36,7 +36,7 @@ def pilot(plan: Plan, task: str, system: str, team: Team) -> None:
     hardware = Hardware.detect(settings.precision, plan.config.runtime)
     hardware = replace(hardware, pass_positions=team.least(_pass_that_fits(plan, task, system, hardware)))
     model, store = new_model(plan, task, system)
-    engine = new_engine(plan, task, system, model, store, hardware, team)
+    engine = new_engine(settings, plan, model, store, hardware, team)
     compile_if_it_pays(engine, plan.config.runtime)
     seconds = _seconds_per_step(engine)
 

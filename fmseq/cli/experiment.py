@@ -44,10 +44,14 @@ def train(options: Namespace) -> None:
 
     # In the workflow the data is prepared already, and a compute node may not reach the raw files.
     plan = load_plan(options, read_sources=SNAPSHOT not in os.environ)
+    if plan.recipe(options.task, options.system).folder:
+        return stage.export_folder(plan, options.task, options.system)
     with on_gpus(options, plan, plan.recipe(options.task, options.system).trains):
         refuse_paper_size_on_a_cpu(plan, options.task, options.system)
         ensure_tokens(plan, options.task, options.system)
-        stage.train(plan, options.task, options.system, Allocation(options.gpus, options.nodes, options.time_limit))
+        return stage.train(
+            plan, options.task, options.system, Allocation(options.gpus, options.nodes, options.time_limit)
+        )
 
 
 def report(options: Namespace) -> None:

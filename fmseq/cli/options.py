@@ -24,7 +24,7 @@ def add_command(commands: Commands, run: Run, *positional: str, config: bool = F
     if run.__name__.startswith("_"):
         parser = commands.add_parser(run.__name__, description=run.__doc__)
     else:
-        parser = commands.add_parser(run.__name__, description=run.__doc__, help=run.__doc__)
+        parser = commands.add_parser(run.__name__.replace("_", "-"), description=run.__doc__, help=run.__doc__)
     parser.set_defaults(run=run)
     for name in positional:
         parser.add_argument(name, metavar=name.upper())

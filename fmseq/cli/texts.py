@@ -7,13 +7,13 @@ from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from fmseq.cli.options import Commands, add_command, print_values
+from fmseq.cli.options import Commands, add_command, positive, print_values
 from fmseq.files import json_line, open_bytes, read_lines, write_jsonl
 
 log = logging.getLogger(__name__)
 
 LINES_AT_ONCE = 1024
-_DECODE_FLAGS = {"steps": int, "time_difference": float, "candidates": int, "seed": int, "precision": str}
+_DECODE_FLAGS = {"steps": int, "time_difference": float, "candidates": int, "seed": int, "precision": str, "beam": int}
 
 
 def register(commands: Commands) -> None:
@@ -41,6 +41,12 @@ def register(commands: Commands) -> None:
     parser.add_argument("file", metavar="FILE", type=Path)
     parser.add_argument("--source", default="src", help="the source's field (default: src)")
     parser.add_argument("--target", default="trg", help="the target's field (default: trg)")
+
+    parser = add_command(commands, import_checkpoint)
+    parser.add_argument("checkpoint", metavar="CHECKPOINT", type=Path, help="with training_args.json beside it")
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help="the model folder to write")
+    parser.add_argument("--vocabulary", type=Path, help="default: vocab.txt or tokenizer.json beside the checkpoint")
+    parser.add_argument("--heads", type=positive, help="default: 12 at width 768, 8 at width 512")
 
 
 def generate(options: Namespace) -> None:
@@ -87,3 +93,11 @@ def pairs(options: Namespace) -> None:
 
     for source, target in read_pairs(options.file, options.source, options.target):
         sys.stdout.write(json_line({"src": source, "trg": target}))
+
+
+def import_checkpoint(options: Namespace) -> None:
+    """Convert a checkpoint of the FMSeq authors' program into a model folder."""
+    from fmseq import importing
+
+    model = importing.import_checkpoint(options.checkpoint, options.folder, options.vocabulary, options.heads)
+    log.info("wrote %s: %s parameters", options.folder, f"{model.parameters:,}")

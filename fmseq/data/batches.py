@@ -29,6 +29,14 @@ class Tokens:
             padded[: len(row)] = row
         return cls(torch.from_numpy(ids).to(device), torch.tensor(lengths, device=device))
 
+    @property
+    def visible(self) -> Tensor:
+        """(rows, longest)"""
+        return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
+
+    def tolist(self) -> list[list[int]]:
+        return [row[:length] for row, length in zip(self.ids.tolist(), self.lengths.tolist(), strict=True)]
+
 
 @dataclass(frozen=True)
 class Batch:

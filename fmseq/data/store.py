@@ -68,9 +68,9 @@ def tokenize(plan: Plan, task: str, system: str) -> None:
     settings = plan.recipe(task, system).tokenizer
     for path in plan.vocabularies(task, system):
         if not path.exists():  # Only without Snakemake, where this is a rule of its own.
-            from fmseq.data.downloads.hub import fetch_vocabulary
+            from fmseq.data.downloads.hub import fetch_model, fetch_vocabulary
 
-            fetch_vocabulary(settings.vocabulary, path)
+            (fetch_model if settings.kind == "pretrained" else fetch_vocabulary)(settings.vocabulary, path)
     settings = settings.model_copy(update={"vocabulary": str(plan.sources.vocabulary(settings))})
     tokenizer = Tokenizer.fit(settings, plan.task(task).normalizer, read_pairs(train))
     result.path.unlink(missing_ok=True)

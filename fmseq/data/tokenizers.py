@@ -1,4 +1,4 @@
-"""Four kinds of tokens behind one class, which is saved as one JSON file."""
+"""Five kinds of tokens behind one class, which is saved as one JSON file."""
 
 import base64
 import io
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from fmseq.data.pairs import Pair
 from fmseq.errors import UserError
@@ -60,7 +60,7 @@ class Tokenizer:
     def fit(cls, settings: TokenizerSettings, normalize: Normalizer, pairs: Iterable[Pair]) -> "Tokenizer":
         clean = normalizer(normalize)
         cleaned = ((clean(source), clean(target)) for source, target in pairs)
-        learn = {"wordpiece": _read_wordpiece, "sentencepiece": _learn_sentencepiece}.get(settings.kind, _count_symbols)
+        learn = _LEARNERS.get(settings.kind, _count_symbols)
         return cls({"format": FORMAT, "kind": settings.kind, "normalizer": normalize} | learn(settings, cleaned))
 
     @classmethod
@@ -71,7 +71,9 @@ class Tokenizer:
         write_text(folder / "tokenizer.json", json_line(self._state))
 
     def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
-        return self._codec.encode([self.normalize(text) for text in texts], target)
+        # WordPiece does the same to its input by itself, and several times as fast.
+        is_redundant = (self._state["kind"], self._state["normalizer"]) == ("wordpiece", "bert")
+        return self._codec.encode(list(texts if is_redundant else map(self.normalize, texts)), target)
 
     def decode(self, ids: Iterable[int]) -> str:
         """A target's text, without the reserved tokens."""
@@ -162,8 +164,12 @@ _BERT_RESERVED = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused0]", "[u
 
 def _read_wordpiece(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
     path = Path(settings.vocabulary)
-    with path.open("rb") as file:
-        symbols = [line for _, line in read_lines(file, str(path))]
+    if path.suffix == ".json":
+        ids = _read_tokenizer_file(path).get_vocab()
+        symbols = sorted(ids, key=ids.get)
+    else:
+        with path.open("rb") as file:
+            symbols = [line for _, line in read_lines(file, str(path))]
     if missing := [token for token in _BERT_RESERVED if token not in symbols]:
         raise UserError(f"{path}: not a BERT vocabulary; it lacks {', '.join(missing)}")
     return {"symbols": symbols}
@@ -187,4 +193,41 @@ class _WordPiece:
         return normalizer("bert")("".join(f" {self._symbols[each]}" for each in ids).replace(" ##", ""))
 
 
-_CODECS: dict[str, Callable[[Json], _Codec]] = {"wordpiece": _WordPiece, "sentencepiece": _SentencePiece}
+def _read_tokenizer_file(path: Path) -> Any:
+    import tokenizers
+
+    try:
+        return tokenizers.Tokenizer.from_file(str(path))
+    except Exception as error:  # The library raises nothing narrower.
+        raise UserError(f"{path}: cannot be read as a tokenizer ({error})") from None
+
+
+def _read_pretrained(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
+    return {"model": _read_tokenizer_file(Path(settings.vocabulary, "tokenizer.json")).to_str()}
+
+
+class _Pretrained:
+    """A pretrained model's own tokens, with the reserved ones after them. Each word has its leading space."""
+
+    def __init__(self, state: Json) -> None:
+        import tokenizers
+
+        self._model = tokenizers.Tokenizer.from_str(state["model"])
+        self._model.encode_special_tokens = True
+        known = self._model.get_vocab_size()
+        self.vocabulary = Vocabulary(known + _RESERVED, *range(known, known + _RESERVED))
+
+    def encode(self, texts: list[str], target: bool) -> list[list[int]]:
+        spaced = [text and f" {text}" for text in texts]
+        return [encoding.ids for encoding in self._model.encode_batch_fast(spaced, add_special_tokens=False)]
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._model.decode(ids)).removeprefix(" ")
+
+
+_LEARNERS = {"wordpiece": _read_wordpiece, "sentencepiece": _learn_sentencepiece, "pretrained": _read_pretrained}
+_CODECS: dict[str, Callable[[Json], _Codec]] = {
+    "wordpiece": _WordPiece,
+    "sentencepiece": _SentencePiece,
+    "pretrained": _Pretrained,
+}

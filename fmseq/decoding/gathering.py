@@ -1,8 +1,9 @@
 """The gather stage: a decode's shards become `candidates.jsonl`, and only now meet the references."""
 
+import itertools
 from collections import ChainMap
 
-from fmseq.data.pairs import read_pairs
+from fmseq.data.pairs import Pair, read_pairs
 from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
@@ -10,10 +11,15 @@ from fmseq.files import write_jsonl
 from fmseq.metrics.normalizers import normalizer
 
 
+def pairs_of(plan: Plan, which: DecodeId) -> list[Pair]:
+    pairs = read_pairs(plan.data(which.task).folder / f"{which.split}.jsonl")
+    return list(itertools.islice(pairs, plan.decode_values(which).get("rows")))
+
+
 def gather(plan: Plan, which: DecodeId) -> None:
     result, shards = plan.decode(which), [shard.read() for shard in plan.shards(which)]
     made = dict(ChainMap(*(shard["candidates"] for shard in shards)))
-    pairs = list(read_pairs(plan.data(which.task).folder / f"{which.split}.jsonl"))
+    pairs = pairs_of(plan, which)
     if len(made) != len(pairs):
         raise UserError(
             f"{result.folder}/shards: together they hold {len(made)} of {len(pairs)} rows, so they were made with "

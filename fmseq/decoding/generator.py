@@ -68,9 +68,9 @@ class Generator:
         hardware = Hardware.detect(settings.precision, self._runtime)
         method = self.model.method.to(hardware.device).eval()
         tokenizer, count = self.model.tokenizer, settings.candidates
-        texts = [tokenizer.normalize(text) for text in texts]
         limit = method.source_limit
         encoded = [ids[:limit] for ids in tokenizer.encode(texts)]
+        texts = [tokenizer.normalize(text) for text in texts]
         positions = method.positions(np.array([len(ids) for ids in encoded], np.int64))
 
         results: list[list[Json]] = [[] for _ in texts]

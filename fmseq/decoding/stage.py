@@ -2,21 +2,26 @@
 
 import time
 
-from fmseq.data.pairs import read_pairs
+from fmseq.decoding.gathering import pairs_of
 from fmseq.decoding.generator import Generator
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.hardware import Hardware
 from fmseq.progress import progress_bar
+from fmseq.settings import DecodeSettings
+
+
+def prepared(plan: Plan, which: DecodeId) -> tuple[Generator, DecodeSettings]:
+    exported, tuning = plan.model(which.task, which.system), plan.tuning_for(which)
+    exported.read()
+    generator = Generator.load(exported.folder, plan.config.runtime)
+    return generator, generator.model.decoding(plan.decode_values(which, tuning.read()["values"] if tuning else None))
 
 
 def decode(plan: Plan, which: DecodeId, number: int, count: int) -> None:
     """Shard `number` of `count`, from 1."""
-    exported, tuning = plan.model(which.task, which.system), plan.tuning_for(which)
-    described = exported.read()
-    generator = Generator.load(exported.folder, plan.config.runtime)
-    settings = generator.model.decoding(plan.decode_values(which, tuning.read()["values"] if tuning else None))
-    sources = [source for source, _ in read_pairs(plan.data(which.task).folder / f"{which.split}.jsonl")]
+    generator, settings = prepared(plan, which)
+    sources = [source for source, _ in pairs_of(plan, which)]
     if number == 1:
         generator.warn_about(sources)
 
@@ -25,7 +30,7 @@ def decode(plan: Plan, which: DecodeId, number: int, count: int) -> None:
         candidates = generator.candidates(sources, settings, bar.update, slice(number - 1, None, count))
     plan.shard(which, number, count).write(
         {
-            "key": described["key"],
+            "key": generator.model.config["key"],
             "settings": settings.model_dump(),
             "seconds": time.perf_counter() - started,
             "hardware": str(Hardware.detect(settings.precision)),

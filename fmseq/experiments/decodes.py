@@ -19,6 +19,9 @@ class DecodeId:
     split: str
     setting: str
 
+    def __str__(self) -> str:
+        return f"{self.system}/{self.setting}".rstrip("/")
+
     @property
     def name(self) -> str:
         return self.setting.partition("+")[0]

@@ -6,7 +6,7 @@ stores its stamp in a JSON record, so a result is current exactly when the store
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,9 @@ import yaml
 from fmseq.errors import UserError
 from fmseq.experiments.corpora import Corpus, corpora
 from fmseq.experiments.decodes import DecodeId, plain
-from fmseq.experiments.recipes import look_up, resolve
+from fmseq.experiments.recipes import look_up, resolve, seeded_names
 from fmseq.experiments.sources import Sources
-from fmseq.files import Json, checksum, fingerprint, read_record, write_record, write_text
+from fmseq.files import Json, checksum, fingerprint, model_files, read_record, write_record, write_text
 from fmseq.registry import method_version
 from fmseq.settings import Config, Decode, Recipe, Task, validate
 
@@ -67,6 +67,7 @@ class Plan:
                 look_up(self._corpora, task.data.corpus, "corpus", f"config: tasks.{name}.data.corpus")
         self._read_sources = read_sources
         self._checksums: dict[str, Json] = {}
+        self._folders: dict[str, list[str]] = {}
 
     @property
     def snapshot(self) -> Path:
@@ -86,9 +87,16 @@ class Plan:
         return look_up(self._corpora, name, "corpus")
 
     def systems(self, task: str) -> list[str]:
-        """Those that the task's tables may show."""
-        chosen = [each for each in (self.task(task).systems, self.config.only.systems) if each is not None]
-        return [name for name in self.config.systems if all(name in each for each in chosen)]
+        """Those that the task's tables may show: its `systems`, or else all but the baselines that it leaves out."""
+        settings, only = self.task(task), self.config.only.systems
+        usual = [name for name, each in self.config.systems.items() if not each.baseline or name in settings.baselines]
+        return [name for name in (usual if settings.systems is None else settings.systems) if name in (only or [name])]
+
+    def seeded(self, decode: DecodeId) -> list[DecodeId]:
+        """The same decode of each training seed's model."""
+        if not self.recipe(decode.task, decode.system).is_trained_here:
+            return [decode]
+        return [replace(decode, system=name) for name in seeded_names(self.config, decode.task, decode.system)]
 
     def recipe(self, task: str, system: str) -> Recipe:
         return look_up(look_up(self._recipes, task, "task"), system, "system")
@@ -120,22 +128,46 @@ class Plan:
         return Result(self.results / task / "tokens" / f"{tokenizer.kind}-{settings[:6]}" / "tokens.json", stamp)
 
     def vocabularies(self, task: str, system: str) -> list[Path]:
-        """The vocabulary that must be downloaded before tokenising, if there is one."""
+        """What must be downloaded before tokenising: a vocabulary, a pretrained model, or nothing."""
         tokenizer = self.recipe(task, system).tokenizer
-        path = self.sources.hub_vocabulary(tokenizer.vocabulary)
-        return [path] if tokenizer.kind == "wordpiece" and path == self.sources.vocabulary(tokenizer) else []
+        is_fetched = tokenizer.kind in ("wordpiece", "pretrained") and not tokenizer.vocabulary.endswith(".txt")
+        return [self.sources.vocabulary(tokenizer)] if is_fetched else []
 
     def user_of_tokens(self, task: str, folder: str) -> str:
         users = {self.tokens(task, system).folder.name: system for system in reversed(self.config.systems)}
         return look_up(users, folder, "tokenizer")
 
     def model(self, task: str, system: str) -> Result:
-        recipe = self.recipe(task, system)
+        recipe, path = self.recipe(task, system), self.results / task / "models" / system / "config.json"
+        if recipe.folder:
+            return Result(
+                path, fingerprint(method_version(recipe.method), self._folder(recipe.folder), self.data(task).stamp)
+            )
         # Defaults are left out, so that a setting added in a later release makes nothing stale.
         train = recipe.train.model_dump(exclude_defaults=True)
-        settings = [recipe.method, method_version(recipe.method), plain(recipe.model), train]
-        stamp = fingerprint(settings, self.tokens(task, system).stamp)
-        return Result(self.results / task / "models" / system / "config.json", stamp)
+        settings = [
+            recipe.method,
+            method_version(recipe.method),
+            plain(recipe.model),
+            train,
+            *self.start_and_budget(task, system),
+        ]
+        return Result(path, fingerprint(settings, self.tokens(task, system).stamp))
+
+    def start_and_budget(self, task: str, system: str) -> list[Any]:
+        """What decides a model beside its own settings: a pretrained start, and what another system's run costs."""
+        recipe = self.recipe(task, system)
+        parts: list[Any] = [recipe.pretrained] if recipe.pretrained else []
+        if recipe.train.cost_of:
+            other = self.recipe(task, recipe.train.cost_of)
+            train = other.train.model_dump(include={"steps", "batch_size", "precision"})
+            parts += [other.method, plain(other.model), train]
+        return parts
+
+    def _folder(self, name: str) -> list[str]:
+        if name not in self._folders:
+            self._folders[name] = [checksum(path) for path in model_files(Path(name).expanduser()) if path.is_file()]
+        return self._folders[name]
 
     def runs(self, task: str, system: str) -> Path:
         """Holds a folder for each set of training settings that was ever started."""

@@ -26,6 +26,8 @@ class Sources:
     def vocabulary(self, tokenizer: TokenizerSettings) -> Path:
         """The user's own file, or where that of a Hugging Face model is downloaded to."""
         name = tokenizer.vocabulary
+        if tokenizer.kind == "pretrained":
+            return self.hub_model(name)
         return Path(name) if name.endswith(".txt") else self.hub_vocabulary(name)
 
     def files(self, data: DataSettings) -> dict[str, Path]:

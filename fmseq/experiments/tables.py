@@ -1,4 +1,4 @@
-"""The rows of each table."""
+"""The rows of each table and figure, and the records that they are read from."""
 
 from pathlib import Path
 
@@ -6,13 +6,37 @@ from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan, Result
 from fmseq.experiments.recipes import look_up
+from fmseq.files import fingerprint
+
+# Two tables that are not about quality.
+SPEED, SAMPLES = "speed", "samples"
+# The figures that draw the table of the same name.
+OF_A_TABLE = ("steps", "time_difference", SPEED)
+# The figures and tables that run a network for a measurement of their own.
+PROBED = ("velocity", "rounding", "paths", SPEED)
 
 
 def table_rows(plan: Plan, task: str, table: str) -> list[DecodeId]:
     """`fmseq/mbr` is every point of that decode's grid on the test split; `fmseq/valid/mbr` is its tuning sweep."""
+    return _decodes(plan, task, look_up(plan.config.tables, table, "table"), f"config: tables.{table}")
+
+
+def figure_rows(plan: Plan, task: str, figure: str) -> list[DecodeId]:
+    """In a figure about weights, a row is just a system, and its setting is empty."""
+    if figure in OF_A_TABLE:
+        return table_rows(plan, task, figure)
+    entries = look_up({str(name): each for name, each in plan.config.figures.items()}, figure, "figure")
+    if figure == "paths":
+        return _decodes(plan, task, entries, "config: figures.paths")
+    for system in entries:
+        look_up(plan.config.systems, system, "system", f"config: figures.{figure}")
+    return [DecodeId(task, system, "valid", "") for system in entries if system in plan.systems(task)]
+
+
+def _decodes(plan: Plan, task: str, entries: list[str], place: str) -> list[DecodeId]:
     chosen = plan.systems(task)
     rows: list[DecodeId] = []
-    for entry in look_up(plan.config.tables, table, "table"):
+    for entry in entries:
         match entry.split("/"):
             case [system, setting]:
                 decode = DecodeId(task, system, "test", setting)
@@ -20,17 +44,46 @@ def table_rows(plan: Plan, task: str, table: str) -> list[DecodeId]:
             case [system, "valid", name]:
                 decodes = plan.trials(task, system, name)
             case _:
-                raise UserError(f"config: tables.{table}: {entry!r} is neither system/decode nor system/valid/decode")
+                raise UserError(f"{place}: {entry!r} is neither system/decode nor system/valid/decode")
         if system in chosen:
             rows += decodes
     return list(dict.fromkeys(rows))
 
 
-def row_results(plan: Plan, row: DecodeId) -> list[Result]:
-    """The records that a table's row is read from. Tuning goes by BLEU, so validation rows get no BERTScore."""
-    with_bertscore = plan.task(row.task).bertscore and row.split == "test"
+def row_results(plan: Plan, row: DecodeId, table: str = "") -> list[Result]:
+    """The records of one seed's row: its scores, then its BERTScore if the task and the table have one."""
+    with_bertscore = plan.task(row.task).bertscore and table not in (SPEED, SAMPLES)
     return [plan.scores(row), *([plan.bertscore(row)] if with_bertscore else [])]
 
 
-def table_inputs(plan: Plan, task: str, table: str) -> list[Path]:
-    return [result.path for row in table_rows(plan, task, table) for result in row_results(plan, row)]
+def table_results(plan: Plan, task: str, table: str) -> list[Result]:
+    """Speed and samples are those of the first seed."""
+    rows = table_rows(plan, task, table)
+    seeded = rows if table in (SPEED, SAMPLES) else [each for row in rows for each in plan.seeded(row)]
+    results = [result for row in seeded for result in row_results(plan, row, table)]
+    return results + ([probe(plan, task, table)] if table == SPEED and rows else [])
+
+
+def figure_results(plan: Plan, task: str, figure: str) -> list[Result]:
+    if figure in OF_A_TABLE:
+        return table_results(plan, task, figure)
+    return [probe(plan, task, figure)] if figure in PROBED else probe_needs(plan, task, figure)
+
+
+def probe_needs(plan: Plan, task: str, name: str) -> list[Result]:
+    """The models, and the tuned values of the decodes."""
+    rows = figure_rows(plan, task, name)
+    tuned = [plan.tuning_for(row) for row in rows if row.setting]
+    return list(dict.fromkeys([*(plan.model(task, row.system) for row in rows), *filter(None, tuned)]))
+
+
+def probe(plan: Plan, task: str, name: str) -> Result:
+    stamps = [
+        (str(row), (plan.decode(row) if row.setting else plan.model(task, row.system)).stamp)
+        for row in figure_rows(plan, task, name)
+    ]
+    return Result(plan.results / task / "probes" / f"{name}.json", fingerprint(stamps))
+
+
+def paths(results: list[Result]) -> list[Path]:
+    return [result.path for result in results]

@@ -5,11 +5,20 @@ from pathlib import Path
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.recipes import BUILT_IN_SIZES, look_up
-from fmseq.experiments.tables import table_rows
+from fmseq.experiments.tables import OF_A_TABLE, SAMPLES, SPEED, figure_rows, table_rows
+from fmseq.files import Json
+from fmseq.settings import merge
+
+
+def for_targets(config: Json, targets: list[str]) -> Json:
+    """The config for a run. The demo must end in minutes, so a run that asks for nothing else has no baselines."""
+    is_demo = all(name == "demo" or name.endswith("report.html") for name in targets)
+    tasks = config.get("targets", {}).get("demo", {}) if is_demo else {}
+    return merge(config, {"tasks": {task: {"baselines": []} for task in tasks if task in config["tasks"]}})
 
 
 def target_tables(plan: Plan, targets: list[str]) -> list[tuple[str, str]]:
-    """Task and table. With no target named: those of the user's own tasks, or else the demo's."""
+    """Task, and table or figure. With no target named: those of the user's own tasks, or else the demo's."""
     wanted = [entry for name in targets for entry in look_up(plan.config.targets, name, "target").items()]
     if not targets:
         demo = look_up(plan.config.targets, "demo", "target")
@@ -21,23 +30,34 @@ def target_tables(plan: Plan, targets: list[str]) -> list[tuple[str, str]]:
 
 def target_files(plan: Plan, targets: list[str]) -> list[Path]:
     files = []
-    for task, table in target_tables(plan, targets):
-        if table_rows(plan, task, table):
-            files += [plan.results / task / f"{table}.csv"]
-            files += [plan.results / task / "figures" / "steps.png"] if table == "steps" else []
+    for task, name in target_tables(plan, targets):
+        if _rows(plan, task, name):
+            files += [plan.results / task / f"{name}.csv"] if name in plan.config.tables else []
+            is_figure = name in OF_A_TABLE or name in plan.config.figures
+            files += [plan.results / task / "figures" / f"{name}.png"] if is_figure else []
     return list(dict.fromkeys(files))
 
 
+def _rows(plan: Plan, task: str, name: str) -> list[DecodeId]:
+    return (table_rows if name in plan.config.tables else figure_rows)(plan, task, name)
+
+
 def target_decodes(plan: Plan, target: str) -> list[DecodeId]:
-    """The tables' rows, and the sweeps that tune them."""
-    rows = [row for task, table in target_tables(plan, [target]) for row in table_rows(plan, task, table)]
+    """The tables' rows for every seed, and the sweeps that tune them."""
+    rows = [
+        each
+        for task, table in target_tables(plan, [target])
+        for row in (table_rows(plan, task, table) if table in plan.config.tables else [])
+        for each in ([row] if table in (SPEED, SAMPLES) else plan.seeded(row))
+    ]
     sweeps = [trial for row in rows if plan.tuning_for(row) for trial in plan.trials(row.task, row.system, row.name)]
     return list(dict.fromkeys(rows + sweeps))
 
 
 def trained_systems(plan: Plan, target: str) -> list[tuple[str, str]]:
-    pairs = dict.fromkeys((each.task, each.system) for each in target_decodes(plan, target))
-    return [pair for pair in pairs if plan.recipe(*pair).trains]
+    shown = [row for task, name in target_tables(plan, [target]) for row in _rows(plan, task, name)]
+    pairs = dict.fromkeys((each.task, each.system) for each in shown + target_decodes(plan, target))
+    return [pair for pair in pairs if plan.recipe(*pair).is_trained_here]
 
 
 def downloads(plan: Plan) -> list[Path]:

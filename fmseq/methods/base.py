@@ -1,7 +1,8 @@
 """The interface behind which trainer, decoder and metrics see every method."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from fmseq.data.batches import Batch, Tokens
 from fmseq.data.tokenizers import Vocabulary
+from fmseq.errors import UserError
 from fmseq.nn.noise import Noise
 from fmseq.settings import DecodeSettings, Strict
 
@@ -20,6 +22,8 @@ class Context:
     """From 0 at the first step towards 1."""
     noise: Noise
     """A row for each of the batch's. Drawing only from here makes a loss independent of how the batch is split."""
+    notes: dict[str, Tensor] = field(default_factory=dict)
+    """For the loss to fill, each (rows,). `after_step` gets them for the whole batch, on every rank."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ class Method(nn.Module):
     def fit(self, source_lengths: np.ndarray, target_lengths: np.ndarray) -> None:
         """See the training set's lengths, once, before the first step."""
 
+    def start_from(self, folder: Path) -> None:
+        """Take the weights of the downloaded model that a system names under `pretrained`."""
+        raise UserError(f"the method {type(self).__name__} cannot start from a `pretrained` model")
+
     @property
     def source_limit(self) -> int:
         """The most source tokens that are read."""
@@ -61,6 +69,9 @@ class Method(nn.Module):
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
         """Named terms, each (rows,). The trainer minimises the mean of their sum."""
         raise NotImplementedError
+
+    def after_step(self, notes: dict[str, Tensor]) -> None:
+        """Update buffers from the context's notes."""
 
     def probes(self) -> dict[str, float]:
         """Cheap measurements of the weights, which the trainer adds to the metrics log."""

@@ -44,6 +44,11 @@ class Layout:
     supervised: Tensor
     """The target with its marks and the first two pads."""
 
+    @property
+    def window(self) -> Tensor:
+        """The row's own target region."""
+        return self.is_target & self.visible
+
     def take(self, rows: Tensor) -> "Layout":
         return Layout(**{name: tensor[rows] for name, tensor in vars(self).items()})
 

@@ -23,9 +23,18 @@ class TiedEmbedding(nn.Module):
 
     def round(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """(count, features) -> the likeliest tokens and their log-probabilities, each (count,)."""
-        chunks = vectors.split(max(1, _LOGITS_AT_ONCE // len(self.weight)))
-        best = [self.logits(chunk).log_softmax(-1).max(-1) for chunk in chunks]
+        best = [self.logits(chunk).log_softmax(-1).max(-1) for chunk in self._chunks(vectors)]
         return torch.cat([each.indices for each in best]), torch.cat([each.values for each in best])
+
+    def nearest(self, vectors: Tensor) -> Tensor:
+        """(count, features) -> the embeddings that are nearest by Euclidean distance."""
+        with torch.autocast(vectors.device.type, enabled=False):
+            offsets = self.weight.square().sum(-1) / -2
+            ids = [functional.linear(chunk, self.weight, offsets).argmax(-1) for chunk in self._chunks(vectors)]
+        return self(torch.cat(ids))
+
+    def _chunks(self, vectors: Tensor) -> tuple[Tensor, ...]:
+        return vectors.split(max(1, _LOGITS_AT_ONCE // len(self.weight)))
 
     def anisotropy(self) -> float:
         """The mean cosine over all pairs of different tokens, without their V x V matrix."""

@@ -1,10 +1,42 @@
 """Transformer layers."""
 
+from typing import Literal
+
 import torch
+from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fmseq.settings import Decay, Strict
+
 NORM_EPSILON = 1e-12  # BERT's
+
+
+class StackSettings(Strict):
+    """The defaults are BERT's. With `norm: pre` a norm comes before its sublayer, which bears a higher rate."""
+
+    width: PositiveInt = 768
+    layers: PositiveInt = 12
+    heads: PositiveInt = 12
+    feed_forward: PositiveInt | None = None
+    dropout: Decay = 0.1
+    norm: Literal["post", "pre"] = "post"
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> "StackSettings":
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
+
+    def last_norm(self) -> nn.Module:
+        return nn.LayerNorm(self.width, NORM_EPSILON) if self.norm == "pre" else nn.Identity()
+
+
+def sinusoids(values: Tensor, count: int) -> Tensor:
+    """(rows,) -> (rows, count): cosines, then sines, at frequencies from 1 down to 1/10000."""
+    half = (count + 1) // 2
+    angles = values[:, None] * 10000 ** -(torch.arange(half, device=values.device) / half)
+    return torch.cat([angles.cos(), angles.sin()], -1)[:, :count]
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
@@ -18,6 +50,24 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
     return functional.dropout(scores.softmax(-1), dropout) @ value
 
 
+class KeysAndValues:
+    """One layer's cache for decoding from left to right."""
+
+    def __init__(self) -> None:
+        self._seen: list[Tensor] = []
+
+    @property
+    def length(self) -> int:
+        return self._seen[0].shape[2] if self._seen else 0
+
+    def extend(self, *newest: Tensor) -> list[Tensor]:
+        self._seen = [torch.cat(pair, 2) for pair in zip(self._seen, newest, strict=True)] if self._seen else [*newest]
+        return self._seen
+
+    def reorder(self, rows: Tensor) -> None:
+        self._seen = [each.index_select(0, rows) for each in self._seen]
+
+
 class SelfAttention(nn.Module):
     all_but_keys: Tensor
 
@@ -28,35 +78,39 @@ class SelfAttention(nn.Module):
         self.output = nn.Linear(width, width)
         self.register_buffer("all_but_keys", torch.tensor([1.0, 0.0, 1.0]).repeat_interleave(width), persistent=False)
 
-    def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
-        """`states` is (rows, length, width); `visible`, (rows, length), marks the positions that may be read."""
+    def forward(self, states: Tensor, mask: Tensor | None, cache: KeysAndValues | None = None) -> Tensor:
+        """`states` is (rows, length, width). `mask`, (rows or 1, length or 1, length), marks what each may read."""
         # The softmax cancels the keys' bias. Its gradient would be mere rounding error, which Adam scales up.
         bias = self.query_key_value.bias * self.all_but_keys
         projected = functional.linear(states, self.query_key_value.weight, bias).unflatten(-1, (3, self.heads, -1))
         query, key, value = (each.transpose(1, 2) for each in projected.unbind(2))
-        mask = None if visible is None else visible[:, None, None, :]
-        mixed = attend(query, key, value, mask, self.dropout * self.training)
+        if cache is not None:
+            key, value = cache.extend(key, value)
+        mixed = attend(query, key, value, None if mask is None else mask[:, None], self.dropout * self.training)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
 class EncoderLayer(nn.Module):
-    """BERT's layer. With `pre_norm` each norm comes before its sublayer, which bears a higher learning rate."""
+    """BERT's layer."""
 
-    def __init__(self, width: int, heads: int, feed_forward: int, dropout: float, pre_norm: bool) -> None:
+    def __init__(self, settings: StackSettings) -> None:
         super().__init__()
-        self.pre_norm = pre_norm
-        self.attention = SelfAttention(width, heads, dropout)
+        width, inner = settings.width, settings.feed_forward or 4 * settings.width
+        self.pre_norm = settings.norm == "pre"
+        self.attention = SelfAttention(width, settings.heads, settings.dropout)
         self.attention_norm = nn.LayerNorm(width, NORM_EPSILON)
-        self.feed_forward = nn.Sequential(nn.Linear(width, feed_forward), nn.GELU(), nn.Linear(feed_forward, width))
+        self.feed_forward = nn.Sequential(nn.Linear(width, inner), nn.GELU(), nn.Linear(inner, width))
         self.feed_forward_norm = nn.LayerNorm(width, NORM_EPSILON)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
+    def forward(self, states: Tensor, mask: Tensor | None) -> Tensor:
+        states = self.residual(self.attention, self.attention_norm, states, mask)
+        return self.residual(self.feed_forward, self.feed_forward_norm, states)
+
+    def residual(self, sublayer: nn.Module, norm: nn.Module, states: Tensor, *others: object) -> Tensor:
         if self.pre_norm:
-            states = states + self.dropout(self.attention(self.attention_norm(states), visible))
-            return states + self.dropout(self.feed_forward(self.feed_forward_norm(states)))
-        states = self.attention_norm(states + self.dropout(self.attention(states, visible)))
-        return self.feed_forward_norm(states + self.dropout(self.feed_forward(states)))
+            return states + self.dropout(sublayer(norm(states), *others))
+        return norm(states + self.dropout(sublayer(states, *others)))
 
 
 def compile_layers(network: nn.Module) -> None:

@@ -6,18 +6,24 @@ from pathlib import Path
 from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
-from fmseq.experiments.tables import table_rows
+from fmseq.experiments.tables import figure_rows, table_rows
+from fmseq.files import model_files
 from fmseq.hardware import Hardware
 from fmseq.registry import method_class
-from fmseq.settings import validate
+from fmseq.settings import Strict, validate
+from fmseq.training.setup import model_settings
 
 
 def check_config(plan: Plan) -> None:
     """Every method's own settings, on every task, at every point of every grid."""
     for task in plan.config.tasks:
-        for system in plan.task(task).systems or plan.config.systems:
+        _check_shared_keys(plan, task)
+        for system in plan.systems(task):
             recipe = plan.recipe(task, system)
-            validate(method_class(recipe.method).Settings, recipe.model, f"config for {system} on {task}: model")
+            model_settings(plan, task, system)
+            for path in model_files(Path(recipe.folder).expanduser()) if recipe.folder else []:
+                if not path.is_file():
+                    raise UserError(f"config for {system} on {task}: folder: there is no file {path}")
             for name, decode in recipe.decodes.items():
                 check_decodes(plan, DecodeId(task, system, "test", name).expand(decode.grid))
                 check_decodes(plan, plan.trials(task, system, name))
@@ -26,6 +32,18 @@ def check_config(plan: Plan) -> None:
                 raise UserError(f"config for {system} on {task}: tokenizer.vocabulary: there is no file {vocabulary}")
         for table in plan.config.tables:
             check_decodes(plan, table_rows(plan, task, table))
+        for figure in plan.config.figures:
+            check_decodes(plan, [row for row in figure_rows(plan, task, figure) if row.setting])
+
+
+def _check_shared_keys(plan: Plan, task: str) -> None:
+    """A key that no method knows is a slip of the pen."""
+    recipes = [plan.recipe(task, system) for system in plan.config.systems]
+    known = {key for recipe in recipes for key in method_class(recipe.method).Settings.model_fields}
+    unknown = {
+        key: recipe.model[key] for recipe in recipes if recipe.trains for key in recipe.shared if key not in known
+    }
+    validate(Strict, unknown, f"config for {task}: model")
 
 
 def check_decodes(plan: Plan, decodes: Iterable[DecodeId]) -> None:
@@ -35,7 +53,7 @@ def check_decodes(plan: Plan, decodes: Iterable[DecodeId]) -> None:
 
 
 def refuse_paper_size_on_a_cpu(plan: Plan, task: str, system: str) -> None:
-    is_long = plan.task(task).size == "paper" and plan.recipe(task, system).trains
+    is_long = plan.task(task).size == "paper" and plan.recipe(task, system).is_trained_here
     if is_long and not plan.config.runtime.allow_cpu and not Hardware.detect().is_gpu:
         raise UserError(
             f"{system} on {task} has size paper, which takes weeks or more on a CPU, and this machine has no GPU. "

@@ -27,9 +27,14 @@ class NotFiniteError(ArithmeticError):
 
 
 def learning_rate(settings: TrainSettings, step: int) -> float:
-    """A linear rise over the share `warmup` of the steps, then a linear fall towards 0. Steps count from 0."""
+    """A linear rise over the share `warmup` of the steps, then a fall by the `schedule`. Steps count from 0."""
     rising = settings.warmup * settings.steps
-    factor = (step + 1) / rising if step + 1 < rising else min(1.0, (settings.steps - step) / (settings.steps - rising))
+    if step + 1 < rising:
+        factor = (step + 1) / rising
+    elif settings.schedule == "inverse_sqrt":
+        factor = math.sqrt(max(1, rising) / (step + 1))
+    else:
+        factor = min(1.0, (settings.steps - step) / (settings.steps - rising))
     return settings.learning_rate * factor
 
 
@@ -58,7 +63,11 @@ class Engine:
         self._objective: Callable[[Batch, Context], dict[str, Tensor]] = Objective(method.train(), hardware)
         self._parameters = [each for each in method.parameters() if each.requires_grad]
         self._optimizer = torch.optim.AdamW(
-            self._parameters, betas=settings.betas, weight_decay=settings.weight_decay, fused=fused or None
+            self._parameters,
+            betas=settings.betas,
+            eps=settings.epsilon,
+            weight_decay=settings.weight_decay,
+            fused=fused or None,
         )
         self._largest_scale = self.loss_scale = LARGEST_LOSS_SCALE if hardware.precision == "fp16" else 1.0
         if hardware.precision == "fp16":
@@ -73,11 +82,12 @@ class Engine:
         if step % STEPS_TO_DOUBLE_THE_SCALE == 0:
             self.loss_scale = min(2 * self.loss_scale, self._largest_scale)
         while True:
-            losses = self._accumulate(rows, step)
+            losses, notes = self._accumulate(rows, step)
             for name, value in losses.items():
                 if not math.isfinite(value):
                     raise NotFiniteError(f"the {name} loss is not finite ({value}) at step {step + 1}")
             if self._step():
+                self.method.after_step(notes)
                 self.ema.update(step)
                 return losses
             if self.loss_scale <= 1:
@@ -85,13 +95,17 @@ class Engine:
             # The same batch again, so that fp16 takes the same updates as any other precision.
             self.loss_scale /= 2
 
-    def _accumulate(self, rows: np.ndarray, step: int) -> dict[str, float]:
-        """Gradients of this rank's share. Every rank makes the same number of passes, as ZeRO 2 needs."""
+    def _accumulate(self, rows: np.ndarray, step: int) -> tuple[dict[str, float], dict[str, Tensor]]:
+        """Gradients of this rank's share; the whole batch's losses and notes.
+
+        Every rank makes the same number of passes, as ZeRO 2 needs.
+        """
         settings, device, team = self.settings, self.hardware.device, self.team
         # Dropout is seeded by the step, so a resumed run repeats an unbroken one with no random state to restore.
         torch.manual_seed(key_of(settings.seed, step) ^ team.rank)
         self._zero_gradients()
         totals: dict[str, Tensor] = {}
+        notes: dict[str, Tensor] = {}
         for group in passes(self.positions[rows], self.hardware.pass_positions, team.size):
             share = group[team.rank :: team.size]
             part, weight = (rows[share], 1 / len(rows)) if len(share) else (rows[group[:1]], 0.0)
@@ -100,7 +114,11 @@ class Engine:
             shares = {name: term.sum() * weight for name, term in terms.items()}
             self._backward(torch.stack(list(shares.values())).sum() * self.loss_scale)
             totals = {name: totals.get(name, 0) + each.detach() for name, each in shares.items()}
-        return dict(zip(totals, team.sum(torch.stack(list(totals.values())).tolist()), strict=True))
+            for name, values in context.notes.items():
+                noted = notes.setdefault(name, torch.zeros(len(rows), device=device))
+                noted[share] = values.detach().float()[: len(share)]
+        losses = dict(zip(totals, team.sum(torch.stack(list(totals.values())).tolist()), strict=True))
+        return losses, {name: each.new_tensor(team.sum(each.tolist())) for name, each in notes.items()}
 
     def _zero_gradients(self) -> None:
         self._optimizer.zero_grad()

@@ -7,18 +7,33 @@ import torch
 from fmseq.data.store import TokenStore
 from fmseq.data.tokenizers import Tokenizer
 from fmseq.experiments.plan import Plan
+from fmseq.files import Json
 from fmseq.hardware import Hardware
 from fmseq.model import Model
+from fmseq.registry import method_class
+from fmseq.settings import Strict, TrainSettings, validate
 from fmseq.training.deepspeed_engine import DeepSpeedEngine
 from fmseq.training.engine import Engine
 from fmseq.training.team import Team
 
 
-def new_model(plan: Plan, task: str, system: str) -> tuple[Model, TokenStore]:
+def model_settings(plan: Plan, task: str, system: str) -> Strict:
+    recipe = plan.recipe(task, system)
+    kind = method_class(recipe.method).Settings
+    values = {key: value for key, value in recipe.model.items() if key in kind.model_fields or key not in recipe.shared}
+    return validate(kind, values, f"config for {system} on {task}: model")
+
+
+def new_model(
+    plan: Plan, task: str, system: str, method: str = "", changes: Json | None = None
+) -> tuple[Model, TokenStore]:
     """The same weights on every rank."""
     recipe, tokens = plan.recipe(task, system), plan.tokens(task, system).folder
     torch.manual_seed(recipe.train.seed)
-    model, store = Model.create(recipe.method, recipe.model, Tokenizer.load(tokens)), TokenStore(tokens)
+    settings = model_settings(plan, task, system).model_dump() | (changes or {})
+    model, store = Model.create(method or recipe.method, settings, Tokenizer.load(tokens)), TokenStore(tokens)
+    if recipe.pretrained:
+        model.method.start_from(plan.sources.hub_model(recipe.pretrained))
     model.method.fit(store.source_lengths, store.target_lengths)
     return model, store
 
@@ -33,9 +48,8 @@ def hardware_for(plan: Plan, task: str, system: str) -> Hardware:
 
 
 def new_engine(
-    plan: Plan, task: str, system: str, model: Model, store: TokenStore, hardware: Hardware, team: Team
+    settings: TrainSettings, plan: Plan, model: Model, store: TokenStore, hardware: Hardware, team: Team
 ) -> Engine:
-    settings = plan.recipe(task, system).train
     if team.size == 1:
         return Engine(model.method, store, settings, hardware)
     return DeepSpeedEngine(model.method, store, settings, hardware, team, plan.config.runtime.zero)

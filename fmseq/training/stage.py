@@ -17,18 +17,20 @@ from filelock import FileLock, Timeout
 
 from fmseq.data.pairs import Pair, read_pairs
 from fmseq.decoding.generator import Generator
+from fmseq.errors import UserError
 from fmseq.experiments.plan import Plan
 from fmseq.files import Json, atomic, fingerprint, read_record
 from fmseq.metrics.bleu import sentence_bleu
 from fmseq.metrics.scores import empty_warning
-from fmseq.registry import method_class, method_version
-from fmseq.settings import validate
+from fmseq.model import Model
+from fmseq.registry import method_version
+from fmseq.training.budget import settled
 from fmseq.training.checkpoints import METRICS, remove_checkpoints
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.engine import Engine
 from fmseq.training.launch import Allocation, launch
 from fmseq.training.loop import run
-from fmseq.training.setup import hardware_for, new_engine, new_model
+from fmseq.training.setup import hardware_for, model_settings, new_engine, new_model
 from fmseq.training.team import Team
 
 log = logging.getLogger(__name__)
@@ -40,9 +42,9 @@ CHECKPOINTS_IN_A_TIME_LIMIT = 10
 def run_key(plan: Plan, task: str, system: str) -> str:
     """All that decides the weights. Unlike a stamp, it leaves out the held-out splits and how a value is spelt."""
     recipe = plan.recipe(task, system)
-    model = validate(method_class(recipe.method).Settings, recipe.model, f"config for {system} on {task}: model")
     # Defaults are left out, so that a setting added in a later release does not orphan finished runs.
-    settings = [each.model_dump(exclude_defaults=True) for each in (model, recipe.train)]
+    settings = [each.model_dump(exclude_defaults=True) for each in (model_settings(plan, task, system), recipe.train)]
+    settings += plan.start_and_budget(task, system)
     return fingerprint(
         recipe.method, method_version(recipe.method), settings, plan.tokens(task, system).read()["checksum"]
     )
@@ -93,15 +95,16 @@ def _train_in(folder: Path, team: Team, plan: Plan, task: str, system: str, time
     if time_limit:
         minutes = min(runtime.checkpoint_minutes, time_limit / CHECKPOINTS_IN_A_TIME_LIMIT)
         runtime = runtime.model_copy(update={"checkpoint_minutes": minutes})
+    settings = settled(plan, task, system, team, folder)
     model, store = new_model(plan, task, system)
     model.config |= {"task": task, "size": plan.task(task).size, "key": folder.name, "parameters": model.parameters}
     if not (recipe.trains and model.parameters):
         model.save(folder / "model")
         return
 
-    engine = new_engine(plan, task, system, model, store, hardware_for(plan, task, system), team)
+    engine = new_engine(settings, plan, model, store, hardware_for(plan, task, system), team)
     hardware = f"{engine.hardware}" + (f", {team.size} ranks, DeepSpeed ZeRO {runtime.zero}" if team.size > 1 else "")
-    log.info("%s: %s parameters, %s steps, %s", name, f"{model.parameters:,}", f"{recipe.train.steps:,}", hardware)
+    log.info("%s: %s parameters, %s steps, %s", name, f"{model.parameters:,}", f"{settings.steps:,}", hardware)
     _warn_about(engine, name)
     compile_if_it_pays(engine, runtime)
 
@@ -112,7 +115,7 @@ def _train_in(folder: Path, team: Team, plan: Plan, task: str, system: str, time
         return
 
     averaged.config |= {
-        "train": recipe.train.model_dump(),
+        "train": settings.model_dump(),
         "updates": progress.step,
         "train_minutes": progress.seconds / 60,
         "hardware": hardware,
@@ -147,11 +150,20 @@ def _validate(generator: Generator, pairs: list[Pair]) -> Json:
     }
 
 
+def export_folder(plan: Plan, task: str, system: str) -> None:
+    """A system that points at a model folder takes it in place of training."""
+    recipe = plan.recipe(task, system)
+    folder = Path(str(recipe.folder)).expanduser()
+    if (method := Model.load(folder).config["method"]) != recipe.method:
+        raise UserError(f"{folder}: holds a model of the method {method}, but {system} has the method {recipe.method}")
+    _export(folder, plan, task, system)
+
+
 def _export(finished: Path, plan: Plan, task: str, system: str) -> None:
     result = plan.model(task, system)
     result.path.unlink(missing_ok=True)
     for file in finished.iterdir():
-        if file.name != result.path.name and not file.name.startswith("."):
+        if file.is_file() and file.name != result.path.name and not file.name.startswith("."):
             with atomic(result.folder / file.name) as scratch:
                 shutil.copyfile(file, scratch)
     result.write(read_record(finished / result.path.name))

@@ -1,0 +1,69 @@
+"""Beam search over any model that gives the next token's log-probabilities. Knows no network and no text."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fmseq.methods.base import Candidate
+from fmseq.settings import DecodeSettings, Selection
+
+# (the rows still searching, each beam's place in the call before, its newest token) -> log-probabilities, a beam a row
+Extender = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class BeamDecoding(DecodeSettings):
+    """The candidates are the best hypotheses of one search, which is at least as wide as their number."""
+
+    select: Selection = "score"
+    beam: Annotated[int, Field(ge=1, le=1000)] = 4
+    length_penalty: Annotated[float, Field(ge=0)] = 0.6
+
+
+def beam_search(first: Tensor, extend: Extender, end: int, limit: int, settings: BeamDecoding) -> list[Candidate]:
+    """`first`, (rows, vocabulary), scores each row's first token. At most `limit` tokens come before `end`.
+
+    A row leaves the batch once no live beam can overtake its candidates. Its passes are booked to the first of them.
+    """
+    width, count, device = max(settings.beam, settings.candidates), settings.candidates, first.device
+    rows, log_probs = torch.arange(len(first), device=device), first[:, None]
+    scores, tokens = first.new_zeros(len(first), 1), rows.new_zeros(len(first), 1, 0)
+    finished: list[list[tuple[float, list[int]]]] = [[] for _ in first]
+    to_beat, passes = first.new_full((len(first),), -torch.inf), torch.zeros_like(rows)
+
+    def penalty(length: int) -> float:
+        return float(((5 + length) / 6) ** settings.length_penalty)
+
+    for length in range(limit + 1):
+        totals, (_, beams, size) = scores[..., None] + log_probs, log_probs.shape
+        passes[rows] += beams
+        endings = totals[..., end].clone()
+        totals[..., end] = -torch.inf
+        scores, choices = totals.flatten(1).topk(min(width, beams * size))
+        # An ending counts if it would have had a place in the beam.
+        best = torch.cat([scores, endings], 1).topk(scores.shape[1]).values
+        ends = endings.isfinite() & ((endings >= best[:, -1:]) | (length == limit))
+        ranked = (endings[ends] / penalty(length + 1)).tolist()
+        for row, score, ids in zip(rows[ends.nonzero()[:, 0]].tolist(), ranked, tokens[ends].tolist(), strict=True):
+            finished[row] = sorted([*finished[row], (score, ids)], key=lambda each: -each[0])[:count]
+        for row in rows[ends.any(1)].tolist():
+            if len(finished[row]) == count:
+                to_beat[row] = finished[row][-1][0]
+
+        live = (scores[:, 0] / penalty(limit + 1) > to_beat[rows]).nonzero()[:, 0]
+        if length == limit or not len(live):
+            break
+        rows, scores, choices = rows[live], scores[live], choices[live]
+        parents, newest = live[:, None] * beams + choices // size, choices % size
+        tokens = torch.cat([tokens.flatten(0, 1)[parents], newest[..., None]], -1)
+        log_probs = extend(rows, parents.flatten(), newest.flatten()).unflatten(0, scores.shape)
+
+    candidates = []
+    for hypotheses, spent in zip(finished, passes.tolist(), strict=True):
+        for rank in range(count):
+            # A search space can be smaller than the number asked for, and broken weights finish nothing.
+            found, ids = hypotheses[min(rank, len(hypotheses) - 1)] if hypotheses else (None, [])
+            candidates.append(Candidate(ids, found, 0 if rank else spent))
+    return candidates

@@ -1,0 +1,71 @@
+"""DiffuSeq (Gong et al. 2023): Gaussian diffusion of the target's embeddings, beside a source that is not diffused."""
+
+import math
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fmseq.data.batches import Batch
+from fmseq.data.tokenizers import Vocabulary
+from fmseq.methods import diffusion
+from fmseq.methods.base import Context
+from fmseq.methods.canvas import Layout
+from fmseq.methods.denoising import Denoising, DenoisingSettings, StepsDecoding, Watcher, masked_mean, unwatched
+from fmseq.methods.diffusion import TIMESTEPS, LossAwareSampler, signal
+from fmseq.nn.noise import Noise
+
+TIME_SCALE = 1000 / TIMESTEPS
+
+
+class DiffuSeqDecoding(StepsDecoding):
+    steps: Annotated[int, Field(ge=1, le=TIMESTEPS)] = 10
+    sampler: Literal["ancestral", "ddim"] = "ancestral"
+    respace: bool = True
+
+
+class DiffuSeq(Denoising):
+    Decoding = DiffuSeqDecoding
+    signal: Tensor
+
+    def __init__(self, settings: DenoisingSettings, vocabulary: Vocabulary) -> None:
+        super().__init__(settings, vocabulary)
+        self.timesteps = LossAwareSampler()
+        self.register_buffer("signal", torch.tensor(signal(), dtype=torch.float32), persistent=False)
+
+    def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
+        """Each term is a mean over the whole canvas, source and padding included."""
+        layout = self.canvas.lay_out(batch.source, batch.target)
+        index, weight = self.timesteps.draw(context.noise.uniform("time"))
+        clean = self.embedding(layout.ids)
+        start = clean + math.sqrt(1 - signal()[0]) * self.gaussian(layout, context.noise, "start")
+        kept = self.signal[index, None, None]
+        state = kept.sqrt() * start + (1 - kept).sqrt() * self.gaussian(layout, context.noise)
+        output = self.predict(layout, start, (state,), TIME_SCALE * index)
+        wanted = torch.where(index[:, None, None] == 0, clean, start)
+        terms = {
+            "diffusion": masked_mean((output - wanted).square().mean(-1), layout.visible),
+            "rounding": self.head_loss(layout, start, layout.visible),
+            "prior": masked_mean(self.signal[-1] * start.square().mean(-1), layout.visible),
+        }
+        context.notes.update(timestep=index, loss=torch.stack(list(terms.values())).sum(0))
+        return {name: weight * term for name, term in terms.items()}
+
+    def after_step(self, notes: dict[str, Tensor]) -> None:
+        self.timesteps.record(notes["timestep"].long(), notes["loss"])
+
+    def denoise(self, layout: Layout, noise: Noise, settings: DiffuSeqDecoding, watch: Watcher = unwatched) -> Tensor:
+        clean, window = self.embedding(layout.ids), layout.window
+
+        def estimator(state: Tensor, index: int) -> Tensor:
+            estimate = self.predict(layout, clean, (state,), state.new_full((len(state),), TIME_SCALE * index))
+            estimate[window] = self.embedding.nearest(estimate[window])
+            watch(state, estimate)
+            return estimate
+
+        def fresh_noise(index: int) -> Tensor:
+            return self.gaussian(layout, noise, f"step {index}")
+
+        draws = fresh_noise if settings.sampler == "ancestral" else None
+        return diffusion.sample(estimator, self.gaussian(layout, noise), settings.steps, settings.respace, draws)

@@ -1,0 +1,48 @@
+"""FlowSeq (Hu et al. 2024; not Ma et al.'s model of that name): a velocity everywhere, and an anchor loss.
+
+Its own time runs from 0 for noise to 1 for data, and its velocity is data - noise. `time` here is FMSeq's, as in
+`flow`; only the network sees the other.
+"""
+
+import torch
+from torch import Tensor
+
+from fmseq.data.batches import Batch
+from fmseq.methods import flow
+from fmseq.methods.base import Context
+from fmseq.methods.canvas import Layout
+from fmseq.methods.denoising import StepsDecoding, StraightFlow, Watcher, masked_mean, unwatched
+from fmseq.nn.noise import Noise
+
+EARLIEST = 0.001
+
+
+class FlowSeq(StraightFlow):
+    Decoding = StepsDecoding
+
+    def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
+        layout = self.canvas.lay_out(batch.source, batch.target)
+        clean, noise = self.embedding(layout.ids), self.gaussian(layout, context.noise)
+        time = (1 - EARLIEST) * context.noise.uniform("time")
+        state = flow.interpolate(clean, noise, time)
+        velocity = self._velocity(layout, clean, state, time)
+        return {
+            "flow": masked_mean((velocity - (clean - noise)).square().mean(-1), layout.visible),
+            "anchor": self.head_loss(layout, flow.data_from_velocity(state, -velocity, time), layout.window),
+        }
+
+    def estimate(self, layout: Layout, state: Tensor, time: Tensor) -> Tensor:
+        return flow.data_from_velocity(state, -self._velocity(layout, self.embedding(layout.ids), state, time), time)
+
+    def denoise(self, layout: Layout, noise: Noise, settings: StepsDecoding, watch: Watcher = unwatched) -> Tensor:
+        """Euler's method. The paper's own sampler for several steps was never released."""
+
+        def estimator(state: Tensor, previous: Tensor, time: float, told: float) -> Tensor:
+            estimate = self.estimate(layout, state, torch.full((len(state),), time, device=state.device))
+            watch(state, estimate)
+            return estimate
+
+        return flow.sample(estimator, self.gaussian(layout, noise), settings.steps, 0)
+
+    def _velocity(self, layout: Layout, clean: Tensor, state: Tensor, time: Tensor) -> Tensor:
+        return self.predict(layout, clean, (state,), (1 - time).clamp(min=EARLIEST))

@@ -1,0 +1,106 @@
+"""GPT-2 (Radford et al. 2019), fine-tuned on `source [start] target [end]` with the loss on the target."""
+
+from pathlib import Path
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+from torch.nn import functional
+
+from fmseq.data.batches import Batch, Tokens
+from fmseq.data.tokenizers import Vocabulary
+from fmseq.errors import UserError
+from fmseq.methods.base import Candidate, Context, Sources
+from fmseq.methods.beam import BeamDecoding, Extender, beam_search
+from fmseq.methods.tokenwise import Tokenwise, TokenwiseSettings
+from fmseq.nn.noise import Noise
+from fmseq.settings import Decay
+
+POSITIONS = 1024
+
+
+class Gpt2Settings(TokenwiseSettings):
+    """The sizes must be those of the `pretrained` model. The defaults are gpt2-large's."""
+
+    width: PositiveInt = 1280
+    layers: PositiveInt = 36
+    heads: PositiveInt = 20
+    dropout: Decay = 0.1
+    max_length: Annotated[int, Field(ge=12, lt=POSITIONS // 2)] = 128
+
+
+class Gpt2(Tokenwise):
+    Settings = Gpt2Settings
+    Decoding = BeamDecoding
+
+    def __init__(self, settings: Gpt2Settings, vocabulary: Vocabulary) -> None:
+        from transformers import GPT2Config, GPT2Model
+
+        super().__init__(settings, vocabulary, marks=(vocabulary.end,))
+        sizes = {"n_embd": settings.width, "n_layer": settings.layers, "n_head": settings.heads}
+        dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], settings.dropout)
+        marks = {"bos_token_id": vocabulary.start, "eos_token_id": vocabulary.end}
+        self.network = GPT2Model(
+            GPT2Config(vocab_size=vocabulary.size, n_positions=POSITIONS, **sizes, **dropout, **marks)
+        )
+
+    def start_from(self, folder: Path) -> None:
+        """Our reserved tokens follow GPT-2's own, and start as copies of its end-of-text."""
+        from transformers import GPT2Model, logging
+
+        logging.disable_progress_bar()
+        theirs = GPT2Model.from_pretrained(folder)
+        sizes = {"width": theirs.config.n_embd, "layers": theirs.config.n_layer, "heads": theirs.config.n_head}
+        if sizes != self.settings.model_dump(include=set(sizes)):
+            raise UserError(f"{folder}: has other sizes than the config; give the system `model: {sizes}`")
+        weights = theirs.state_dict()
+        known = weights["wte.weight"]
+        added = known[theirs.config.eos_token_id].expand(self.vocabulary.size - len(known), -1)
+        self.network.load_state_dict(weights | {"wte.weight": torch.cat([known, added])})
+
+    def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
+        prompt, visible = self._prompt(batch.source)
+        target = self.framed(batch.target)
+        counted = target.visible[:, 1:]
+        ids, visible = torch.cat([prompt, target.ids[:, 1:-1]], 1), torch.cat([visible, counted[:, 1:]], 1)
+        states = self._states(ids, visible, None)[:, prompt.shape[1] - 1 :]
+        return {"tokens": self.row_loss(self._logits(states[counted]), target.ids[:, 1:], counted)}
+
+    def generate(self, sources: Sources, settings: BeamDecoding, noise: Noise) -> list[Candidate]:
+        return beam_search(*self.begin(sources.tokens), self.vocabulary.end, int(self.longest_target), settings)
+
+    def begin(self, source: Tokens) -> tuple[Tensor, Extender]:
+        """The first token's log-probabilities, and the function that gives the later ones."""
+        from transformers import DynamicCache
+
+        prompt, visible = self._prompt(source)
+        cache = DynamicCache()
+
+        def next_token(ids: Tensor) -> Tensor:
+            return self.writable(self._logits(self._states(ids, visible, cache)[:, -1])).log_softmax(-1)
+
+        def extend(rows: Tensor, parents: Tensor, newest: Tensor) -> Tensor:
+            nonlocal visible
+            cache.reorder_cache(parents)
+            visible = functional.pad(visible[parents], (0, 1), value=True)
+            return next_token(newest[:, None])
+
+        return next_token(prompt), extend
+
+    def _prompt(self, source: Tokens) -> tuple[Tensor, Tensor]:
+        """Ids and visibility of `source [start]`, padded on the left so that all targets begin at one place."""
+        lengths = source.lengths.clamp(max=self.source_limit)[:, None]
+        place = torch.arange(-int(lengths.max()), 0, device=lengths.device) + lengths
+        ids = functional.pad(source.ids.gather(1, place.clamp(min=0)), (0, 1), value=self.vocabulary.start)
+        return ids, functional.pad(place >= 0, (0, 1), value=True)
+
+    def _states(self, ids: Tensor, visible: Tensor, cache: object) -> Tensor:
+        positions = (visible.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        options = {"past_key_values": cache, "use_cache": cache is not None}
+        return self.network(ids, attention_mask=visible.long(), position_ids=positions, **options).last_hidden_state
+
+    def _logits(self, states: Tensor) -> Tensor:
+        """GPT-2's logits all lie near -100, where bf16 has steps of 0.5. Taking out their mean changes no softmax."""
+        weight = self.network.wte.weight
+        return functional.linear(states, weight - weight.mean(0))

@@ -1,0 +1,130 @@
+"""The Levenshtein Transformer (Gu et al. 2019): three heads on one decoder imitate an expert's edits."""
+
+from collections.abc import Callable
+from itertools import compress
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fmseq.data.batches import Batch, Tokens
+from fmseq.data.tokenizers import Vocabulary
+from fmseq.methods.base import Candidate, Context, Sources
+from fmseq.methods.edits import Head, Policy, Text, expert, filled, refine, with_placeholders
+from fmseq.methods.tokenwise import Tokenwise
+from fmseq.methods.transformer import TransformerSettings
+from fmseq.nn.encoder_decoder import EncoderDecoder, Memory
+from fmseq.nn.noise import Noise
+from fmseq.settings import DecodeSettings
+
+COUNT_SMOOTHING = 0.01
+
+# (memory, texts) -> the logits at the places that a head decides, flat, and a mask of those places, (rows, places)
+Scorer = Callable[[Memory, list[Text]], tuple[Tensor, Tensor]]
+
+
+class LevenshteinDecoding(DecodeSettings):
+    iterations: Annotated[int, Field(ge=1, le=100)] = 9
+    empty_penalty: Annotated[float, Field(ge=0)] = 0.0
+    """Taken from the log-probability of inserting nothing, where outputs are too short."""
+
+
+class Levenshtein(Tokenwise):
+    Settings = TransformerSettings
+    Decoding = LevenshteinDecoding
+
+    def __init__(self, settings: TransformerSettings, vocabulary: Vocabulary) -> None:
+        super().__init__(settings, vocabulary)
+        self.network = EncoderDecoder(settings, vocabulary.size)
+        self.keeper = nn.Linear(settings.width, 2)
+        self.counter = nn.Linear(2 * settings.width, settings.max_length + 1)
+
+    def positions(self, source_lengths: np.ndarray, target_lengths: np.ndarray | None = None) -> np.ndarray:
+        """Training holds three decoder passes in memory."""
+        return super().positions(source_lengths, target_lengths) * (1 if target_lengths is None else 2)
+
+    def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
+        memory, placeholder, limit = self._encode(batch.source), self.vocabulary.placeholder, self.source_limit
+        targets = [text[:limit] for text in batch.target.tolist()]
+        longest = max(1, *map(len, targets))
+        # A random subsequence whose size is uniform. It may be the whole target, which teaches stopping.
+        stays = context.noise.uniform("drop", longest) < context.noise.uniform("share")[:, None]
+        drafts = [list(compress(target, row)) for target, row in zip(targets, stays.tolist(), strict=True)]
+        gaps = [expert(draft, target)[1] for draft, target in zip(drafts, targets, strict=True)]
+        counts = [list(map(len, row)) for row in gaps]
+        holed = [with_placeholders(*pair, placeholder, limit) for pair in zip(drafts, counts, strict=True)]
+        logits, holes = self._fill(memory, holed)
+
+        # Deletion is learned on the model's own mistakes.
+        chances = self.writable(logits.detach()).softmax(-1).cumsum(-1)
+        draws = context.noise.uniform("fill", holes.shape[1])[holes][:, None] * chances[:, -1:]
+        tokens = _by_row(torch.searchsorted(chances, draws)[:, 0], holes)
+        guesses = [filled(*pair, placeholder) for pair in zip(holed, tokens, strict=True)]
+        keeps = [expert(guess, target)[0] for guess, target in zip(guesses, targets, strict=True)]
+
+        def term(scored: tuple[Tensor, Tensor], labels: list[list[int]], smoothing: float) -> Tensor:
+            places = scored[1].shape[1]
+            padded = functional.pad(Tokens.of(labels, holes.device).ids, (0, places))[:, :places]
+            return self.row_loss(scored[0], padded, scored[1], smoothing)
+
+        return {
+            "counts": term(self._count(memory, drafts), counts, COUNT_SMOOTHING),
+            "tokens": term((logits, holes), targets, self.settings.label_smoothing),
+            "deletion": term(self._keep(memory, guesses), keeps, 0.0),
+        }
+
+    def generate(self, sources: Sources, settings: LevenshteinDecoding, noise: Noise) -> list[Candidate]:
+        """Nothing is random, so further candidates are copies of the first."""
+        memory = self._encode(sources.tokens)
+
+        def head(score: Scorer, adjust: Callable[[Tensor], Tensor]) -> Head:
+            def decide(rows: list[int], texts: list[Text]) -> list[list[int]]:
+                logits, places = score(memory.take(torch.tensor(rows, device=noise.keys.device)), texts)
+                return _by_row(adjust(logits.float()).argmax(-1), places)
+
+            return decide
+
+        def penalise(logits: Tensor) -> Tensor:
+            logits[:, 0] -= settings.empty_penalty
+            return logits
+
+        policy = Policy(
+            head(self._keep, lambda logits: logits), head(self._count, penalise), head(self._fill, self.writable)
+        )
+        limits = int(self.longest_target), settings.iterations
+        texts, passes = refine(policy, len(sources.texts), self.vocabulary.placeholder, *limits)
+        return [
+            Candidate(text, None, 0 if number else spent)
+            for text, spent in zip(texts, passes, strict=True)
+            for number in range(settings.candidates)
+        ]
+
+    def _encode(self, source: Tokens) -> Memory:
+        source = self.framed(source)
+        return self.network.encode(source.ids, source.visible)
+
+    def _decode(self, memory: Memory, texts: list[Text]) -> tuple[Tensor, Tokens]:
+        framed = self.framed(Tokens.of(texts, memory.visible.device))
+        return self.network.decode(framed.ids, framed.visible[:, None], memory), framed
+
+    def _keep(self, memory: Memory, texts: list[Text]) -> tuple[Tensor, Tensor]:
+        states, framed = self._decode(memory, texts)
+        tokens = framed.visible[:, 2:]
+        return self.keeper(states[:, 1:-1][tokens]), tokens
+
+    def _count(self, memory: Memory, texts: list[Text]) -> tuple[Tensor, Tensor]:
+        states, framed = self._decode(memory, texts)
+        gaps = framed.visible[:, 1:]
+        return self.counter(torch.cat([states[:, :-1], states[:, 1:]], -1)[gaps]), gaps
+
+    def _fill(self, memory: Memory, texts: list[Text]) -> tuple[Tensor, Tensor]:
+        states, framed = self._decode(memory, texts)
+        holes = framed.ids[:, 1:-1] == self.vocabulary.placeholder
+        return self.network.logits(states[:, 1:-1][holes]), holes
+
+
+def _by_row(values: Tensor, places: Tensor) -> list[list[int]]:
+    return [row.tolist() for row in values.cpu().split(places.sum(-1).tolist())]

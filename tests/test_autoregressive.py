@@ -1,0 +1,117 @@
+"""Beam search, the Transformer's cache, and GPT-2 against the library's own model."""
+
+import itertools
+
+import pytest
+import torch
+from torch.nn import functional
+
+from fmseq.data.batches import Tokens
+from fmseq.data.store import ensure_tokens
+from fmseq.errors import UserError
+from fmseq.methods.beam import BeamDecoding, beam_search
+from fmseq.training.setup import new_model
+from helpers import CPU, batch_of, changed, context_of, plan_of, reversal_config, small_method
+
+END, LIMIT = 0, 4
+
+
+class Table:
+    """A language model of three tokens, with a random distribution for every row and prefix."""
+
+    def __init__(self, rows):
+        self.prefixes = [(row,) for row in range(rows)]
+
+    def log_probs(self, prefix):
+        generator = torch.Generator().manual_seed(hash(prefix) % 2**31)
+        return (2 * torch.randn(3, generator=generator, dtype=torch.float64)).log_softmax(0)
+
+    def search(self, **settings):
+        def extend(rows, parents, newest):
+            pairs = zip(parents.tolist(), newest.tolist(), strict=True)
+            self.prefixes = [(*self.prefixes[parent], token) for parent, token in pairs]
+            return torch.stack([self.log_probs(prefix) for prefix in self.prefixes])
+
+        first = torch.stack([self.log_probs(prefix) for prefix in self.prefixes])
+        return beam_search(first, extend, END, LIMIT, BeamDecoding(**settings))
+
+    def score(self, row, ids):
+        return sum(self.log_probs((row, *ids[:place]))[token].item() for place, token in enumerate([*ids, END]))
+
+
+def test_a_beam_of_one_is_greedy():
+    for row, made in enumerate(Table(40).search(beam=1, length_penalty=0)):
+        ids = []
+        while len(ids) < LIMIT and (token := int(Table(0).log_probs((row, *ids)).argmax())) != END:
+            ids.append(token)
+        assert (made.output, made.passes) == (ids, len(ids) + 1)
+
+
+@pytest.mark.parametrize("penalty", [0, 0.6, 3])
+def test_a_wide_beam_is_exhaustive_search(penalty):
+    table, made = Table(0), Table(20).search(beam=50, candidates=3, length_penalty=penalty)
+    space = [list(ids) for length in range(LIMIT + 1) for ids in itertools.product([1, 2], repeat=length)]
+    for row in range(20):
+        ranked = sorted(((table.score(row, ids) / ((6 + len(ids)) / 6) ** penalty, ids) for ids in space), reverse=True)
+        assert [each.output for each in made[3 * row : 3 * row + 3]] == [ids for _, ids in ranked[:3]]
+        assert made[3 * row].score == pytest.approx(ranked[0][0])
+
+
+@pytest.mark.parametrize(("name", "settings"), [("transformer", {"label_smoothing": 0}), ("gpt2", {})])
+@torch.no_grad()
+def test_the_cached_search_scores_as_teacher_forcing_does(name, settings):
+    """Teacher forcing sees the whole target at once, so this also holds its mask, and the cache's reordering."""
+    method, sources = small_method(name, **settings), [[7, 8, 9], [10] * 8, []]
+    method.unwritable = method.unwritable[:0]
+    method.mean_target.fill_(0)
+    for weight in method.parameters():
+        weight.add_(0.3 * torch.randn_like(weight))
+    decoding = BeamDecoding(beam=5, candidates=5, length_penalty=4)
+    made = beam_search(*method.begin(Tokens.of(sources, CPU)), method.vocabulary.end, 6, decoding)
+    pairs = [(sources[number // 5], each.output) for number, each in enumerate(made)]
+    assert max(len(each.output) for each in made) > 3
+    forced = method.loss(batch_of(pairs), context_of(range(len(pairs))))["tokens"]
+    assert [-each.score * ((6 + len(each.output)) / 6) ** 4 for each in made] == pytest.approx(
+        forced.tolist(), rel=1e-4
+    )
+
+
+def test_transformer_base_has_its_published_size_and_schedule():
+    from fmseq.data.tokenizers import Vocabulary
+    from fmseq.methods.transformer import Transformer
+    from fmseq.training.engine import learning_rate
+    from fmseq.training.setup import model_settings
+
+    plan = plan_of()
+    with torch.device("meta"):
+        method = Transformer(model_settings(plan, "qqp", "transformer"), Vocabulary(37_000))
+    assert sum(each.numel() for each in method.parameters()) == pytest.approx(65e6, rel=0.04)
+    for step in (1, 2000, 4000, 90_000):
+        published = 512**-0.5 * min(step**-0.5, step * 4000**-1.5)
+        assert learning_rate(plan.recipe("qqp", "transformer").train, step - 1) == pytest.approx(published, rel=0.01)
+
+
+@torch.no_grad()
+def test_gpt2_starts_as_the_pretrained_model_and_keeps_text_as_text(tmp_path):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    config = reversal_config(tmp_path, size="small") | {"downloads": str(tmp_path / "downloads")}
+    plan = plan_of(config)
+    ensure_tokens(plan, "reverse", "gpt2")
+    model, _ = new_model(plan, "reverse", "gpt2")
+    odd = "Ünïcode <|endoftext|> [SEP]"
+    assert model.tokenizer.decode(model.tokenizer.encode([odd])[0]) == odd
+
+    folder = plan.sources.hub_model("distilbert/distilgpt2")
+    source, target = (AutoTokenizer.from_pretrained(folder).encode(text) for text in (" Where is it?", " Over there"))
+    assert model.tokenizer.encode(["Where is it?", "Over there"]) == [source, target]
+    logits = AutoModelForCausalLM.from_pretrained(folder)(torch.tensor([[*source, 50256, *target]])).logits[0]
+    # Each of our seven reserved tokens is as likely as the end of text.
+    logits = torch.cat([logits, logits[:, -1:].expand(-1, 7)], 1)[len(source) :]
+    expected = functional.cross_entropy(logits, torch.tensor([*target, 50256]), reduction="sum")
+    method = model.method.eval()
+    ours = method.loss(batch_of([(source, target), (source * 3, target)]), context_of([0, 1]))["tokens"][0]
+    assert ours * (method.mean_target + 1) == pytest.approx(expected.item(), rel=1e-4)
+
+    with pytest.raises(UserError, match="give the system `model: {'width': 768, 'layers': 6, 'heads': 12}`"):
+        new_model(plan_of(changed(config, "tasks: {reverse: {model: {layers: 1}}}")), "reverse", "gpt2")

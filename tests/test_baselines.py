@@ -1,0 +1,64 @@
+"""What every baseline must do."""
+
+import pytest
+import torch
+
+import fmseq
+from fmseq.data.batches import Tokens
+from fmseq.methods.base import Sources
+from fmseq.nn.noise import Noise
+from helpers import CPU, batch_of, context_of, read_rows, reversal_config, small_method, trained
+
+BASELINES = ["diffuseq", "flowseq-hu", "transformer", "gpt2", "levenshtein"]
+PAIRS = [([7, 8, 9], [10, 11]), ([12] * 9, [13, 14, 15, 16, 17, 18, 19]), ([], [20]), ([21], [])]
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_rows_loss_does_not_depend_on_its_batch(name):
+    method = small_method(name)
+    together = method.loss(batch_of(PAIRS), context_of(range(len(PAIRS))))
+    for row, pair in enumerate(PAIRS):
+        alone = method.loss(batch_of([pair]), context_of([row]))
+        torch.testing.assert_close(alone, {term: values[row : row + 1] for term, values in together.items()})
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_every_pass_reaches_every_weight_as_zero_2_needs(name):
+    method = small_method(name)
+    for pair in [*PAIRS, ([7] * 99, [8] * 99)]:
+        method.zero_grad()
+        sum(method.loss(batch_of([pair]), context_of([0])).values()).sum().backward()
+        assert all(each.grad is not None and each.grad.isfinite().all() for each in method.parameters())
+
+
+@pytest.mark.parametrize("name", BASELINES)
+@torch.no_grad()
+def test_a_rows_output_does_not_depend_on_its_batch(name):
+    method = small_method(name)
+    settings = method.Decoding(candidates=2)
+
+    def generate(pairs):
+        sources = Sources([str(source) for source, _ in pairs], Tokens.of([source for source, _ in pairs], CPU))
+        made = method.generate(sources, settings, Noise.for_sentences(0, sources.texts, 2, CPU))
+        return [(each.output, each.passes) for each in made]
+
+    assert generate(PAIRS) == [each for pair in PAIRS for each in generate([pair])]
+
+
+@pytest.mark.parametrize(
+    ("name", "train", "decode"),
+    [
+        ("diffuseq", {"steps": 1500}, {}),
+        ("flowseq-hu", {"steps": 1500}, {"steps": 1}),
+        ("transformer", {"steps": 600}, {}),
+        ("gpt2", {"steps": 900}, {}),
+        ("levenshtein", {"steps": 900}, {}),
+    ],
+)
+def test_learns_to_reverse_digits(tmp_path, name, train, decode):
+    train = train | {"precision": "fp32", "clip": 1, "betas": [0.9, 0.98]}
+    config = reversal_config(tmp_path, rows=6000, model={"width": 48, "norm": "pre", "feed_forward": 96}, train=train)
+    model = fmseq.load(trained(config, {"runtime": {"validations": 1}}, system=name))
+    rows = read_rows(tmp_path / "test.jsonl")
+    outputs = model.generate([row["src"] for row in rows], **decode)
+    assert sum(output == row["trg"] for output, row in zip(outputs, rows, strict=True)) >= 0.95 * len(rows)
