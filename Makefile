@@ -1,10 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo laptop test lint install
 
 demo: install
 	$(BIN)/snakemake demo --quiet rules progress host
+	@$(BIN)/fmseq show g2p
+
+laptop: install
+	@echo "First, an estimate: each model is timed for a few seconds. Ctrl-C is safe; run this again to carry on."
+	$(BIN)/snakemake pilot_laptop --quiet rules progress host
+	$(BIN)/snakemake laptop --quiet rules host
 	@$(BIN)/fmseq show g2p
 
 test: install

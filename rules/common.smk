@@ -98,6 +98,11 @@ def downloaded(find_paths):
     return plainly(lambda wildcards: ancient([str(path) for path in find_paths(wildcards)]))
 
 
+def alone_if(is_timed):
+    """A job that times something takes all of this machine's cores. On a cluster, the profile decides."""
+    return lambda wildcards: 1024 if is_timed(wildcards) and workflow.local_exec and not IN_A_JOB else 8
+
+
 def files_in(folder, *names):
     return [f"{folder}/{name}" for name in names]
 
@@ -118,6 +123,7 @@ def trial_scores(wildcards):
 def report_inputs(wildcards):
     """The tables of the targets on the command line, so that one report serves them all."""
     asked = [str(target) for target in workflow.dag_settings.targets] or ["demo"]
+    targets.spare_the_demo(plan, asked)  # Snakemake tells the targets only now, before it looks at any other rule.
     return targets.target_files(plan, sorted(set(asked) & set(plan.config.targets)))
 
 

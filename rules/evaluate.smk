@@ -32,3 +32,23 @@ rule bertscore:
     shell:
         "fmseq _bertscore {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting}"
         " {params.allocation} --log {log:q}"
+
+
+rule probe:
+    """What a figure or the speed table measures on the models, all of them in one job."""
+    input:
+        plainly(lambda w: tables.paths(tables.probe_needs(plan, w.task, w.name))),
+        rebuild_if_stale(lambda w: tables.probe(plan, w.task, w.name)),
+    output:
+        f"{TASK}/probes/{{name}}.json",
+    log:
+        f"{TASK}/logs/probe-{{name}}.log",
+    wildcard_constraints:
+        name="|".join(tables.PROBED),
+    conda:
+        "../envs/fmseq.yaml"
+    threads: alone_if(lambda w: w.name == tables.SPEED)
+    params:
+        allocation=allocation,
+    shell:
+        "fmseq _probe {wildcards.task} {wildcards.name} {params.allocation} --log {log:q}"

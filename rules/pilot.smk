@@ -1,14 +1,20 @@
-rule pilot:
-    """Print the GPU-hours and disk that `all` will need."""
-    input:
-        plainly(lambda w: [plan.pilot(*pair).path for pair in targets.trained_systems(plan, "all")]),
-    log:
-        f"{plan.results}/pilot/costs.log",
-    localrule: True
-    conda:
-        "../envs/fmseq.yaml"
-    shell:
-        "fmseq _costs --log {log:q}"
+# Print the hours and disk that a target will need.
+for name, target in {"pilot": "all", "pilot_laptop": "laptop"}.items():
+
+    rule:
+        name:
+            name
+        input:
+            plainly(lambda w, target=target: targets.pilots(plan, target)),
+        log:
+            f"{plan.results}/pilot/{target}.log",
+        localrule: True
+        conda:
+            "../envs/fmseq.yaml"
+        params:
+            target=target,
+        shell:
+            "fmseq _costs {params.target} --log {log:q}"
 
 
 rule pilot_model:
@@ -22,7 +28,7 @@ rule pilot_model:
         f"{plan.results}/pilot/{{task}}/{{system}}.log",
     conda:
         "../envs/fmseq.yaml"
-    threads: 8
+    threads: alone_if(lambda w: True)
     params:
         allocation=allocation,
     shell:

@@ -1,32 +1,33 @@
 rule tabulate:
     input:
-        plainly(lambda w: tables.table_inputs(plan, w.task, w.table)),
+        plainly(lambda w: tables.paths(tables.table_results(plan, w.task, w.table))),
     output:
-        f"{TASK}/{{table}}.csv",
+        multiext(f"{TASK}/{{table}}", ".csv", ".md", ".tex"),
     log:
         f"{TASK}/logs/table-{{table}}.log",
     localrule: True
     conda:
         "../envs/fmseq.yaml"
     params:
-        rows=plainly(lambda w: [str(row) for row in tables.table_rows(plan, w.task, w.table)]),
+        rows=plainly(lambda w: tables.paths(tables.table_results(plan, w.task, w.table))),
     shell:
         "fmseq _tabulate {wildcards.task} {wildcards.table} --log {log:q}"
 
 
 rule plot:
-    """Quality against steps, the paper's Figure 1."""
     input:
-        f"{TASK}/steps.csv",
+        plainly(lambda w: tables.paths(tables.figure_results(plan, w.task, w.name))),
     output:
-        files_in(f"{TASK}/figures", "steps.png", "steps.pdf"),
+        multiext(f"{TASK}/figures/{{name}}", ".png", ".pdf"),
     log:
-        f"{TASK}/logs/plot-steps.log",
+        f"{TASK}/logs/plot-{{name}}.log",
     localrule: True
     conda:
         "../envs/fmseq.yaml"
+    params:
+        rows=plainly(lambda w: tables.paths(tables.figure_results(plan, w.task, w.name))),
     shell:
-        "fmseq _plot {wildcards.task} {input:q} {output:q} --log {log:q}"
+        "fmseq _plot {wildcards.task} {wildcards.name} --log {log:q}"
 
 
 rule report:
@@ -34,6 +35,7 @@ rule report:
         report_inputs,
     output:
         REPORT,
+        f"{plan.results}/claims.csv",
     log:
         f"{plan.results}/report.log",
     localrule: True

@@ -10,7 +10,7 @@ rule train:
         f"{TASK}/logs/{{system}}/train.log",
     conda:
         "../envs/fmseq.yaml"
-    threads: 8
+    threads: alone_if(lambda w: plainly(lambda w: plan.recipe(*w))(w).train.minutes)
     params:
         allocation=allocation,
     shell:
@@ -25,3 +25,26 @@ use rule train as export_untrained with:
 
 
 ruleorder: export_untrained > train
+
+
+# A rule without wildcards goes before one with them.
+for task, system in plan.with_folders():
+
+    rule:
+        name:
+            f"take_folder_{task}_{system}"
+        input:
+            f"{plan.results}/{task}/data/data.json",
+            rebuild_if_stale(lambda w, pair=(task, system): plan.model(*pair)),
+        output:
+            directory(f"{plan.results}/{task}/models/{system}"),
+            files_in(f"{plan.results}/{task}/models/{system}", "config.json", "model.safetensors", "tokenizer.json"),
+        log:
+            f"{plan.results}/{task}/logs/{system}/train.log",
+        localrule: True
+        conda:
+            "../envs/fmseq.yaml"
+        params:
+            names=[task, system],
+        shell:
+            "fmseq train {params.names} --log {log:q}"

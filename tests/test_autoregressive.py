@@ -113,5 +113,5 @@ def test_gpt2_starts_as_the_pretrained_model_and_keeps_text_as_text(tmp_path):
     ours = method.loss(batch_of([(source, target), (source * 3, target)]), context_of([0, 1]))["tokens"][0]
     assert ours * (method.mean_target + 1) == pytest.approx(expected.item(), rel=1e-4)
 
-    with pytest.raises(UserError, match="give the system `model: {'width': 768, 'layers': 6, 'heads': 12}`"):
+    with pytest.raises(UserError, match="'width': 768, 'layers': 6, 'heads': 12"):
         new_model(plan_of(changed(config, "tasks: {reverse: {model: {layers: 1}}}")), "reverse", "gpt2")

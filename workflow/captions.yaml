@@ -1,24 +1,47 @@
-# The report's title and caption for each table. A table that is not listed here is shown under its name.
-main:
-  title: Main results
-  text: >-
-    Test split, laid out as the paper's Table 1. Passes count network passes for a sentence over all of its
-    candidates, so one step with MBR costs as many as there are candidates.
-steps:
-  title: Quality against steps
-  text: Test split, as in the paper's Table 3 and Figure 1. The time difference was chosen on the validation split.
-parameterization:
-  title: Parameterisation and self-conditioning
-  text: Test split, as in the paper's Table 4. Each system has its own tuned time difference.
-time_difference:
-  title: Time difference
-  text: Validation split, as in the paper's Table 5. The value with the best BLEU here is the one used on the test split.
-ablation:
-  title: Ablations
-  text: >-
-    Test split, as in the paper's Table 7: FMSeq, then without partial flow, target parameterisation,
-    self-conditioning and time difference.
-fast_path:
-  title: What the fast path costs
-  text: >-
-    Test split: the default model decoded in fp32 and in bf16, and one trained and decoded in fp32 on a full canvas.
+# The report's titles and captions. A table that is not listed here is shown under its name.
+tables:
+  main:
+    title: Main results
+    text: >-
+      Test split. Passes count network passes for a sentence over all of its candidates, so one step with MBR costs as
+      many as there are candidates. For a model with an encoder, they are the decoder's, once for each beam.
+  samples:
+    title: Several candidates for one source
+    text: The first sources of the test split. A beam search shows its best hypotheses; the others show their first draws.
+  steps:
+    title: Quality against steps
+    text: >-
+      Test split. DiffuSeq's sampler as released moves by one of its 2,000 steps at each pass, however few passes there
+      are; respaced, it covers the whole schedule.
+  parameterization:
+    title: Parameterisation and self-conditioning
+    text: Test split. Each system has its own tuned time difference.
+  time_difference:
+    title: Time difference
+    text: Validation split. The value with the best BLEU here is the one used on the test split.
+  speed:
+    title: Speed
+    text: >-
+      From text to chosen output, all in one job, each after a warm-up. A batch has 50 test sources of typical lengths.
+      Published times are from other hardware.
+  ablation:
+    title: Ablations
+    text: Test split. FMSeq, then without partial flow, target parameterisation, self-conditioning and time difference.
+  fast_path:
+    title: What the fast path costs
+    text: >-
+      Test split: the default model decoded in fp32 and in bf16, and one trained and decoded in fp32 on a full canvas.
+
+figures:
+  steps: BLEU against sampling steps, on the rows that all of these decodes share.
+  time_difference: Validation BLEU against the time difference.
+  speed: BLEU against measured time. Up and to the left is better.
+  velocity: >-
+    The size of the estimated velocity on each part of the canvas, over t = 0.25, 0.5, 0.75 and 1, on validation pairs.
+    The source never moves, so its true velocity is zero. With partial flow nothing trains or uses the estimate there.
+  rounding: How often the head misreads a noised target token, with the embeddings before and after training.
+  anisotropy: The mean cosine over all pairs of token embeddings. Near 0 they are spread out; near 1 they have collapsed.
+  paths: >-
+    Four paths for the first test source. t-SNE can mislead, so each panel also has the straightness in the original
+    space: the distance from start to end over the path's length at 21 points, as a mean over 32 sources.
+  training: Losses differ in kind between methods, so compare the validation scores.

@@ -14,6 +14,7 @@ from fmseq.data.batches import epoch_batches
 from fmseq.data.pairs import read_pairs
 from fmseq.decoding.generator import Generator
 from fmseq.errors import UserError
+from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import CHECKPOINT, Plan
 from fmseq.files import Json, json_line
 from fmseq.hardware import Hardware
@@ -25,8 +26,8 @@ from fmseq.training.setup import new_engine, new_model
 from fmseq.training.team import Team
 
 STEPS = 5
-DECODED_ROWS = 200
-CANDIDATES = 10
+DECODED_ROWS = {"cuda": 200, "cpu": 32}
+DECODED_STEPS = 10
 # A pass must fit with this much to spare, for DeepSpeed's buffers and a fragmented heap.
 HEADROOM = 1.25
 
@@ -51,7 +52,7 @@ def pilot(plan: Plan, task: str, system: str, team: Team) -> None:
                 "model_bytes": sum(file.stat().st_size for file in Path(scratch, "model").iterdir()),
             }
             timing = {"ranks": team.size, "pass_positions": hardware.pass_positions, "seconds_per_step": seconds}
-            result.write({"hardware": str(hardware)} | timing | sizes | _decode(plan, task, averaged))
+            result.write({"hardware": str(hardware)} | timing | sizes | _decode(plan, task, system, averaged, hardware))
 
 
 def _pass_that_fits(plan: Plan, task: str, system: str, hardware: Hardware) -> int:
@@ -86,17 +87,19 @@ def _seconds_per_step(engine: Engine) -> float:
     return (time.perf_counter() - started) / len(chosen)
 
 
-def _decode(plan: Plan, task: str, model: Model) -> Json:
-    pairs = list(itertools.islice(read_pairs(plan.data(task).folder / "valid.jsonl"), DECODED_ROWS))
-    sources, generator = [source for source, _ in pairs], Generator(model, plan.config.runtime)
-    settings = model.decoding({"candidates": CANDIDATES})
-    generator.candidates(sources[:1], settings)
-    started = time.perf_counter()
-    rows = generator.candidates(sources, settings)
-    seconds = time.perf_counter() - started
+def _decode(plan: Plan, task: str, system: str, model: Model, hardware: Hardware) -> Json:
+    """Each decode's seconds for a row, a step and a candidate."""
+    valid = read_pairs(plan.data(task).folder / "valid.jsonl")
+    sources, targets = zip(*itertools.islice(valid, DECODED_ROWS[hardware.device.type]), strict=True)
+    generator, seconds = Generator(model, plan.config.runtime), {}
+    for name in plan.recipe(task, system).decodes:
+        short = f"{name}+steps~{DECODED_STEPS}" if "steps" in model.config["decode"] else name
+        decode = DecodeId(task, system, "valid", short)
+        settings = model.decoding(plan.decode_values(decode))
+        generator.candidates(sources[:1], settings)
+        started = time.perf_counter()
+        generator.candidates(sources, settings)
+        seconds[name] = (time.perf_counter() - started) / len(sources) / plan.passes(decode)
     # An untrained model's text says nothing of a trained one's length, so the references stand in for it.
-    lines = [json_line(row[0] | {"text": target}) for row, (_, target) in zip(rows, pairs, strict=True)]
-    return {
-        "seconds_per_pass": seconds / sum(each["passes"] for row in rows for each in row),
-        "candidate_bytes": len("".join(lines).encode()) / len(lines),
-    }
+    lines = [json_line({"text": target, "score": -1 / 3, "passes": DECODED_STEPS}) for target in targets]
+    return {"seconds_per_pass": seconds, "candidate_bytes": len("".join(lines).encode()) / len(lines)}

@@ -13,7 +13,7 @@ def register(commands: Commands) -> None:
     add_command(commands, _fetch_model, "name", config=True)
     add_allocation(add_command(commands, _rank, "work", "task", "system", config=True))
     add_allocation(add_command(commands, _pilot, "task", "system", config=True))
-    add_command(commands, _costs, config=True)
+    add_command(commands, _costs, "target", config=True)
 
 
 def _fetch_corpus(options: Namespace) -> None:
@@ -68,4 +68,4 @@ def _pilot(options: Namespace) -> None:
 def _costs(options: Namespace) -> None:
     from fmseq.reporting.costs import estimate
 
-    logging.getLogger(__name__).info("%s", estimate(load_plan(options, read_sources=False)))
+    logging.getLogger(__name__).info("%s", estimate(load_plan(options, read_sources=False), options.target))

@@ -63,7 +63,7 @@ def report(options: Namespace) -> None:
 
 def show(options: Namespace) -> None:
     """Print the main columns of a table."""
-    from fmseq.reporting.report import summary
+    from fmseq.reporting.summary import summary
 
     print(summary(load_plan(options), options.task, options.table))
 

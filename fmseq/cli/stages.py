@@ -3,7 +3,6 @@
 import logging
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fmseq.cli.options import Commands, add_allocation, add_command, load_plan, on_gpus, positive
@@ -29,7 +28,8 @@ def register(commands: Commands) -> None:
     add_allocation(add_command(commands, _bertscore, *decode, config=True))
     add_command(commands, _tune, "task", "system", "name", config=True)
     add_command(commands, _tabulate, "task", "table", config=True)
-    add_command(commands, _plot, "task", "table").add_argument("outputs", type=Path, nargs="+")
+    add_allocation(add_command(commands, _probe, "task", "name", config=True))
+    add_command(commands, _plot, "task", "name", config=True)
 
 
 def _prepare(options: Namespace) -> None:
@@ -85,16 +85,30 @@ def _bertscore(options: Namespace) -> None:
         _measure(plan.decode(which), plan.bertscore(which), lambda outputs: bertscore(outputs, model, folder))
 
 
-def _tabulate(options: Namespace) -> None:
-    from fmseq.reporting.tables import tabulate
+def _probe(options: Namespace) -> None:
+    from fmseq.benchmarks.speed import speed
+    from fmseq.evaluation import probes
+    from fmseq.experiments.tables import SPEED, figure_rows, probe
 
-    tabulate(load_plan(options), options.task, options.table)
+    plan, name = load_plan(options, read_sources=False), options.name
+    measure = speed if name == SPEED else getattr(probes, name)
+    with on_gpus(options, plan):
+        rows = {str(row): measure(plan, row) for row in figure_rows(plan, options.task, name)}
+    probe(plan, options.task, name).write({"rows": rows})
+
+
+def _tabulate(options: Namespace) -> None:
+    from fmseq.reporting.formats import write_table
+    from fmseq.reporting.tables import columns_of, read_table
+
+    plan, task, table = load_plan(options), options.task, options.table
+    write_table(plan.results / task / f"{table}.csv", read_table(plan, task, table), columns_of(table))
 
 
 def _plot(options: Namespace) -> None:
-    from fmseq.reporting.figures import plot_steps
+    from fmseq.reporting.figures import plot
 
-    plot_steps(options.task, Path(options.table), options.outputs)
+    plot(load_plan(options), options.task, options.name)
 
 
 def _plan_and_decode(options: Namespace) -> tuple["Plan", DecodeId]:

@@ -22,6 +22,7 @@ from fmseq.registry import method_version
 from fmseq.settings import Config, Decode, Recipe, Task, validate
 
 CHECKPOINT = "checkpoint.pt"
+METRICS = "metrics.jsonl"
 MOST_SHARDS = 64
 
 
@@ -91,6 +92,10 @@ class Plan:
         settings, only = self.task(task), self.config.only.systems
         usual = [name for name, each in self.config.systems.items() if not each.baseline or name in settings.baselines]
         return [name for name in (usual if settings.systems is None else settings.systems) if name in (only or [name])]
+
+    def with_folders(self) -> list[tuple[str, str]]:
+        """Task and system, wherever a model folder takes the place of training."""
+        return [(task, name) for task, recipes in self._recipes.items() for name in recipes if recipes[name].folder]
 
     def seeded(self, decode: DecodeId) -> list[DecodeId]:
         """The same decode of each training seed's model."""
@@ -174,7 +179,8 @@ class Plan:
         return self.results / task / "runs" / system
 
     def pilot(self, task: str, system: str) -> Result:
-        return Result(self.results / "pilot" / task / f"{system}.json", self.model(task, system).stamp)
+        stamp = fingerprint(self.model(task, system).stamp, list(self.recipe(task, system).decodes))
+        return Result(self.results / "pilot" / task / f"{system}.json", stamp)
 
     def named_decode(self, task: str, system: str, name: str) -> Decode:
         return look_up(self.recipe(task, system).decodes, name, "decode", f"config: systems.{system}")

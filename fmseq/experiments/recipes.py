@@ -61,7 +61,7 @@ def seeded_names(config: Config, task: str, system: str) -> dict[str, int | None
     if seeds == 1:
         return {system: None}
     first, *others = dict.fromkeys(range(seeds) if isinstance(seeds, int) else seeds)
-    return {system: first} | {f"{system}.seed{seed}": seed for seed in others}
+    return {system: first, **{f"{system}.seed{seed}": seed for seed in others}}
 
 
 def _recipes(config: Config, task: str) -> dict[str, Recipe]:

@@ -1,7 +1,5 @@
 """The rows of each table and figure, and the records that they are read from."""
 
-from pathlib import Path
-
 from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan, Result
@@ -85,5 +83,5 @@ def probe(plan: Plan, task: str, name: str) -> Result:
     return Result(plan.results / task / "probes" / f"{name}.json", fingerprint(stamps))
 
 
-def paths(results: list[Result]) -> list[Path]:
-    return [result.path for result in results]
+def paths(results: list[Result]) -> list[str]:
+    return [str(result.path) for result in results]

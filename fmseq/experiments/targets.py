@@ -6,15 +6,16 @@ from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.recipes import BUILT_IN_SIZES, look_up
 from fmseq.experiments.tables import OF_A_TABLE, SAMPLES, SPEED, figure_rows, table_rows
-from fmseq.files import Json
-from fmseq.settings import merge
 
 
-def for_targets(config: Json, targets: list[str]) -> Json:
-    """The config for a run. The demo must end in minutes, so a run that asks for nothing else has no baselines."""
-    is_demo = all(name == "demo" or name.endswith("report.html") for name in targets)
-    tasks = config.get("targets", {}).get("demo", {}) if is_demo else {}
-    return merge(config, {"tasks": {task: {"baselines": []} for task in tasks if task in config["tasks"]}})
+def spare_the_demo(plan: Plan, asked: list[str]) -> None:
+    """The demo must end in minutes, so a run that asks for nothing else keeps only the baselines already trained."""
+    if all(name == "demo" or name.endswith("report.html") for name in asked):
+        tasks = dict(plan.config.tasks)
+        for task in plan.config.targets.get("demo", {}):
+            trained = [name for name in tasks[task].baselines if plan.model(task, name).is_current()]
+            tasks[task] = tasks[task].model_copy(update={"baselines": trained})
+        plan.config = plan.config.model_copy(update={"tasks": tasks})
 
 
 def target_tables(plan: Plan, targets: list[str]) -> list[tuple[str, str]]:
@@ -58,6 +59,13 @@ def trained_systems(plan: Plan, target: str) -> list[tuple[str, str]]:
     shown = [row for task, name in target_tables(plan, [target]) for row in _rows(plan, task, name)]
     pairs = dict.fromkeys((each.task, each.system) for each in shown + target_decodes(plan, target))
     return [pair for pair in pairs if plan.recipe(*pair).is_trained_here]
+
+
+def pilots(plan: Plan, target: str) -> list[Path]:
+    """Of the trained systems, and of those whose cost they are given."""
+    pairs = trained_systems(plan, target)
+    pairs += [(task, other) for task, system in pairs if (other := plan.recipe(task, system).train.cost_of)]
+    return [plan.pilot(*pair).path for pair in dict.fromkeys(pairs)]
 
 
 def downloads(plan: Plan) -> list[Path]:

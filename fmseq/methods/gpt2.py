@@ -97,8 +97,8 @@ class Gpt2(Tokenwise):
 
     def _states(self, ids: Tensor, visible: Tensor, cache: object) -> Tensor:
         positions = (visible.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        options = {"past_key_values": cache, "use_cache": cache is not None}
-        return self.network(ids, attention_mask=visible.long(), position_ids=positions, **options).last_hidden_state
+        options = {"attention_mask": visible.long(), "position_ids": positions, "use_cache": cache is not None}
+        return self.network(ids, cache, **options).last_hidden_state
 
     def _logits(self, states: Tensor) -> Tensor:
         """GPT-2's logits all lie near -100, where bf16 has steps of 0.5. Taking out their mean changes no softmax."""

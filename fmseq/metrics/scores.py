@@ -29,8 +29,9 @@ def score(outputs: Sequence[Output]) -> Json:
     low, high = intervals.interval(sentences["bleu"], groups)
     corpus_bleu, corpus_signature = _sacrebleu(outputs)
     means = {name: fmean(values) for name, values in sentences.items()}
+    others = {"sacrebleu": corpus_bleu, "chance_bleu": _chance_bleu(outputs), "rows": len(outputs)}
     return {
-        "metrics": means | {"bleu_low": low, "bleu_high": high, "sacrebleu": corpus_bleu, "rows": len(outputs)},
+        "metrics": means | {"bleu_low": low, "bleu_high": high} | others,
         "signatures": {
             "bleu": bleu.SIGNATURE,
             "bleu_low, bleu_high": intervals.SIGNATURE,
@@ -39,6 +40,13 @@ def score(outputs: Sequence[Output]) -> Json:
         },
         "sentences": {**sentences, "group": groups},
     }
+
+
+def _chance_bleu(outputs: Sequence[Output]) -> float | None:
+    """Against the references of a row half the split away: what the outputs earn without reading their sources."""
+    half = len(outputs) // 2
+    pairs = zip(outputs, [*outputs[half:], *outputs[:half]], strict=True)
+    return fmean(bleu.sentence_bleu(output.text, other.references) for output, other in pairs) if half else None
 
 
 def _sacrebleu(outputs: Sequence[Output]) -> tuple[float, str]:

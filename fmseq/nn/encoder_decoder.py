@@ -1,6 +1,7 @@
 """The Transformer of Vaswani et al. (2017), with one embedding matrix for source, target and output."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +24,7 @@ class CrossAttention(nn.Module):
     def forward(self, states: Tensor, source: Tensor, visible: Tensor) -> Tensor:
         """`states` may have several neighbouring rows for each of the source's, such as its beams."""
         query = self.query(states).reshape(len(source), -1, self.heads, source.shape[-1]).transpose(1, 2)
-        mixed = attend(query, *source.unbind(1), visible[:, None, None, :], self.dropout * self.training)
+        mixed = attend(query, source[:, 0], source[:, 1], visible[:, None, None, :], self.dropout * self.training)
         return self.output(mixed.transpose(1, 2).reshape(states.shape))
 
 
@@ -66,7 +67,7 @@ class EncoderDecoder(nn.Module):
         for layer in self.encoder:
             states = layer(states, visible[:, None])
         states = self.encoder_norm(states)
-        return Memory([layer.cross.read(states) for layer in self.decoder], visible)  # type: ignore[union-attr]
+        return Memory([cast(DecoderLayer, layer).cross.read(states) for layer in self.decoder], visible)
 
     def decode(
         self, ids: Tensor, mask: Tensor | None, memory: Memory, caches: list[KeysAndValues] | None = None

@@ -1,5 +1,6 @@
-"""What `all` will cost, from the pilots' measurements."""
+"""What a target will cost, from the pilots' measurements."""
 
+import math
 from pathlib import Path
 
 import pandas as pd
@@ -13,11 +14,11 @@ from fmseq.files import Json, write_text
 OTHER_TEXTS = 4
 
 
-def estimate(plan: Plan) -> str:
+def estimate(plan: Plan, target: str) -> str:
     """Write `pilot/costs.csv`, and return it as text with the totals."""
-    decodes, pairs = target_decodes(plan, "all"), trained_systems(plan, "all")
+    decodes, pairs = target_decodes(plan, target), trained_systems(plan, target)
     if not pairs:
-        return "`all` trains no model."
+        return f"`{target}` trains no model."
     frame = pd.DataFrame([_costs(plan, task, system, decodes) for task, system in pairs])
     path = plan.results / "pilot" / "costs.csv"
     write_text(path, frame.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
@@ -27,18 +28,21 @@ def estimate(plan: Plan) -> str:
     hours = frame["train_gpu_hours"].sum() + frame["decode_gpu_hours"].sum()
     return (
         f"{frame.to_string(index=False, float_format='{:.3g}'.format)}\n\n"
-        f"`all` needs about {hours:,.2f} GPU-hours and {frame['disk_gb'].sum() + inputs:,.2f} GB of disk, of which "
-        f"{inputs:,.2f} GB of downloads and data are there already. Each rank counts as a GPU.\n"
-        f"Not counted: starting jobs, compiling, validation and BERTScore. The table is {path}"
+        f"`{target}` needs about {hours:,.2f} {'hours' if target == 'laptop' else 'GPU-hours'} and "
+        f"{frame['disk_gb'].sum() + inputs:,.2f} GB of disk, of which {inputs:,.2f} GB of downloads and data are there "
+        "already. Each rank counts as a GPU.\n"
+        "Not counted: starting jobs, compiling, validation, probes and BERTScore. An untrained beam search runs to its "
+        f"length limit, so its figure is an upper bound. The table is {path}"
     )
 
 
 def _costs(plan: Plan, task: str, system: str, decodes: list[DecodeId]) -> Json:
     pilot, rows = plan.pilot(task, system).read(), plan.data(task).read()["rows"]
     ours = [each for each in decodes if (each.task, each.system) == (task, system)]
-    passes = sum(rows[each.split] * plan.passes(each) for each in ours)
-    texts = sum(rows[each.split] * (plan.decode_values(each).get("candidates", 1) + OTHER_TEXTS) for each in ours)
-    hours = pilot["seconds_per_step"] * plan.recipe(task, system).train.steps / 3600
+    counts = {each: min(rows[each.split], plan.decode_values(each).get("rows") or math.inf) for each in ours}
+    seconds = sum(count * plan.passes(each) * pilot["seconds_per_pass"][each.name] for each, count in counts.items())
+    texts = sum(count * (plan.decode_values(each).get("candidates", 1) + OTHER_TEXTS) for each, count in counts.items())
+    hours = _train_hours(plan, task, system)
     # At the peak: two checkpoints and one being written, the model and its export, candidates and selected outputs.
     disk = 3 * pilot["checkpoint_bytes"] + 2 * pilot["model_bytes"] + 2 * texts * pilot["candidate_bytes"]
     return {
@@ -47,9 +51,20 @@ def _costs(plan: Plan, task: str, system: str, decodes: list[DecodeId]) -> Json:
         **{name: pilot[name] for name in ("hardware", "ranks", "pass_positions")},
         "train_hours": hours,
         "train_gpu_hours": hours * pilot["ranks"],
-        "decode_gpu_hours": passes * pilot["seconds_per_pass"] / 3600,
+        "decode_gpu_hours": seconds / 3600,
         "disk_gb": disk / 1e9,
     }
+
+
+def _train_hours(plan: Plan, task: str, system: str) -> float:
+    train = plan.recipe(task, system).train
+    if train.cost_of:
+        return _train_hours(plan, task, train.cost_of)
+    return (
+        train.minutes / 60
+        if train.minutes
+        else plan.pilot(task, system).read()["seconds_per_step"] * train.steps / 3600
+    )
 
 
 def _bytes_in(folder: Path) -> int:

@@ -1,36 +1,172 @@
-"""Figures, drawn from the tables' CSV files."""
+"""The figures. Each is drawn from the records, so a stale one is an error."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import re
+from collections.abc import Callable
+from statistics import fmean
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fmseq.files import atomic
+from fmseq.experiments.plan import METRICS, Plan
+from fmseq.experiments.tables import figure_rows, probe
+from fmseq.files import Json, atomic, read_jsonl
+from fmseq.reporting.tables import read_table
+
+BLEU = "BLEU (0 to 1)"
+STYLES = [("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")]
 
 
-def plot_steps(task: str, table: Path, outputs: Sequence[Path]) -> None:
-    """BLEU against steps with its interval, a line for each decode. A system without steps is a level line."""
-    frame = pd.read_csv(table, dtype={"system": str, "setting": str})
-    frame["decode"] = frame["setting"].str.replace(r"\+steps~[^+]*", "", regex=True)
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for (system, decode), rows in frame.sort_values("steps").groupby(["system", "decode"]):
-        if rows["steps"].isna().all():
-            axes.axhline(rows["bleu"].iloc[0], color="grey", linestyle="--", label=str(system))
-            continue
-        count = rows["candidates"].iloc[0]
-        label = f"{system}/{decode}, {count} candidate{'s' if count > 1 else ''}"
-        (line,) = axes.plot(rows["steps"], rows["bleu"], marker="o", label=label)
-        axes.fill_between(rows["steps"], rows["bleu_low"], rows["bleu_high"], color=line.get_color(), alpha=0.15)
-    steps = sorted({int(step) for step in frame["steps"].dropna()})
-    if steps:
-        axes.set_xscale("log")
-        axes.set_xticks(steps, [str(step) for step in steps])
-    axes.minorticks_off()
-    axes.set(xlabel="Sampling steps", ylabel="BLEU (0 to 1), 95% interval", title=f"{task}: quality against steps")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    for path in outputs:
-        with atomic(path) as scratch:
+def draw(plan: Plan, task: str, name: str) -> Figure:
+    figure = Figure(figsize=(8, 3.8), layout="constrained")
+    _Drawing(plan, task, name, figure).draw()
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def plot(plan: Plan, task: str, name: str) -> None:
+    figure = draw(plan, task, name)
+    for suffix in ("png", "pdf"):
+        with atomic(plan.results / task / "figures" / f"{name}.{suffix}") as scratch:
             figure.savefig(scratch, dpi=150)
+
+
+class _Drawing:
+    """A method for each figure."""
+
+    def __init__(self, plan: Plan, task: str, name: str, figure: Figure) -> None:
+        self.plan, self.task, self.name, self.figure = plan, task, name, figure
+        self.draw: Callable[[], None] = getattr(self, name)
+        self._lines: dict[str, int] = {}
+
+    def steps(self) -> None:
+        frame, axes = self._table(), self._axes("quality against steps")
+        frame["decode"] = frame["setting"].str.replace(r"\+steps~[^+]*", "", regex=True)
+        for (system, decode), rows in frame.sort_values("steps").groupby(["system", "decode"]):
+            count = rows["candidates"].iloc[0]
+            label = f"{system}/{decode}" + (f", {count} candidates" if count > 1 else "")
+            if rows["steps"].isna().all():
+                axes.axhline(rows["bleu_shared"].iloc[0], color="grey", linestyle="--", label=label)
+            else:
+                axes.plot(rows["steps"], rows["bleu_shared"], label=label, **self._style(str(system)))
+        if steps := sorted({int(step) for step in frame["steps"].dropna()}):
+            axes.set_xscale("log")
+            axes.set_xticks(steps, [str(step) for step in steps])
+        axes.minorticks_off()
+        self._finish(axes, "Sampling steps", self._shared(frame))
+
+    def time_difference(self) -> None:
+        axes = self._axes("quality against the time difference")
+        for system, rows in self._table().dropna(subset="time_difference").groupby("system"):
+            style = self._style(str(system))
+            axes.plot(rows["time_difference"], rows["bleu"], label=system, **style)
+            band = rows[["bleu_low", "bleu_high"]].astype(float)
+            axes.fill_between(
+                rows["time_difference"], band["bleu_low"], band["bleu_high"], color=style["color"], alpha=0.15
+            )
+        self._finish(axes, "Time difference", f"Validation {BLEU}, 95% interval")
+
+    def speed(self) -> None:
+        frame = self._table()
+        self.figure.suptitle(f"{self.task}: quality against measured time ({', '.join(frame['hardware'].unique())})")
+        batched, alone = self.figure.subplots(1, 2, sharey=True)
+        for row in frame.to_dict("records"):
+            style = self._style(row["system"]) | {"linestyle": ""}
+            batched.plot(1000 / row["sentences_per_second"], row["bleu_shared"], **style)
+            alone.plot(row["latency_ms"], row["bleu_shared"], label=f"{row['system']}/{row['setting']}", **style)
+        batched.set(xscale="log", xlabel="ms a sentence, in a batch", ylabel=self._shared(frame))
+        alone.set_xscale("log")
+        self._finish(alone, "ms for one sentence alone", "")
+
+    def velocity(self) -> None:
+        probed = self._probed()
+        for axes, (system, values) in zip(
+            self._panels("estimated and true velocity", probed), probed.items(), strict=True
+        ):
+            for shift, (kind, color) in zip(
+                (-0.2, 0.2), {"estimated": self._color(system), "true": "silver"}.items(), strict=True
+            ):
+                bars = axes.bar(np.arange(3) + shift, list(values[kind].values()), 0.4, color=color)
+                axes.bar_label(bars, fmt="%.2f", fontsize="x-small")
+            axes.set_xticks(range(3), list(values["true"]))
+            axes.set_title(system, fontsize="medium")
+        self.figure.axes[0].set_ylabel("Root mean square; grey is the truth")
+
+    def rounding(self) -> None:
+        axes = self._axes("rounding error along the forward path")
+        for system, values in self._probed().items():
+            for kind in ("learned", "initial"):
+                axes.plot(values["time"], values[kind], label=f"{system}, {kind}", markersize=3, **self._style(system))
+        self._finish(axes, "t (0 is data, 1 is noise)", "Share of tokens misread")
+
+    def anisotropy(self) -> None:
+        axes = self._axes("anisotropy of the embeddings")
+        self._curves(axes, "step", "anisotropy")
+        axes.axhline(0, color="grey", linewidth=0.5)
+        self._finish(axes, "Training step", "Mean cosine of all token pairs")
+
+    def training(self) -> None:
+        self.figure.suptitle(f"{self.task}: training")
+        loss, bleu = self.figure.subplots(1, 2)
+        self._curves(loss, "minutes", "loss")
+        self._curves(bleu, "minutes", "valid_bleu")
+        loss.set(yscale="log", xlabel="Minutes", ylabel="Each method's own loss")
+        self._finish(bleu, "Minutes", f"Validation {BLEU}, default decode")
+
+    def paths(self) -> None:
+        probed = self._probed()
+        panels = self._panels("t-SNE of one source's paths, from noise (○) to text (★)", probed, sharey=False)
+        for axes, (name, values) in zip(panels, probed.items(), strict=True):
+            for points in np.array(values["points"]):
+                (line,) = axes.plot(*points.T, marker=".", linewidth=1)
+                axes.plot(*points[0], "o", markersize=9, markerfacecolor="white", color=line.get_color())
+                axes.plot(*points[-1], "*", markersize=13, color=line.get_color())
+            title = re.sub(r"\+", "\n", name, count=1)
+            axes.set(xticks=[], yticks=[], xlabel=f"straightness {fmean(values['straightness']):.2f}")
+            axes.set_title(title, fontsize="medium")
+
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame(read_table(self.plan, self.task, self.name))
+
+    def _probed(self) -> Json:
+        return dict(probe(self.plan, self.task, self.name).read()["rows"])
+
+    def _curves(self, axes: Axes, x: str, y: str) -> None:
+        """A model that was imported has no log."""
+        for row in figure_rows(self.plan, self.task, self.name):
+            model = self.plan.model(self.task, row.system)
+            model.read()
+            log = [line for _, line in read_jsonl(model.folder / METRICS)] if (model.folder / METRICS).exists() else []
+            points = [((line | {"minutes": line["seconds"] / 60})[x], line[y]) for line in log if y in line]
+            if points:
+                axes.plot(*zip(*points, strict=True), color=self._color(row.system), label=row.system)
+
+    def _axes(self, title: str) -> Axes:
+        self.figure.suptitle(f"{self.task}: {title}")
+        return self.figure.subplots()
+
+    def _panels(self, title: str, rows: Json, sharey: bool = True) -> list[Axes]:
+        self.figure.suptitle(f"{self.task}: {title}")
+        return list(self.figure.subplots(1, max(1, len(rows)), sharey=sharey, squeeze=False)[0][: len(rows)])
+
+    def _finish(self, axes: Axes, x: str, y: str) -> None:
+        axes.set(xlabel=x, ylabel=y)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), handlelength=3)
+
+    def _color(self, system: str) -> str:
+        """The same in every figure. Variants take their own only after the methods have."""
+        systems = self.plan.config.systems
+        order = sorted(systems, key=lambda name: (name == "copy", bool(systems[name].extends)))
+        return f"C{order.index(system) % 10}"
+
+    def _style(self, system: str) -> Json:
+        """A system's lines share a colour."""
+        self._lines[system] = self._lines.get(system, -1) + 1
+        line, marker = STYLES[self._lines[system] % len(STYLES)]
+        return {"color": self._color(system), "linestyle": line, "marker": marker}
+
+    def _shared(self, frame: pd.DataFrame) -> str:
+        return f"{BLEU} on {frame['shared_rows'].iloc[0]:,} test rows"

@@ -1,106 +1,102 @@
-"""The HTML report and the terminal summary. Both show whatever is on disk, and mark what is missing or out of date."""
+"""The HTML report. It shows whatever is on disk, and marks what is missing or out of date."""
 
 import base64
+import importlib.metadata
+import io
 import itertools
+import platform
 from pathlib import Path
 
 import jinja2
-import pandas as pd
-import yaml
 
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
-from fmseq.experiments.tables import row_results, table_rows
+from fmseq.experiments.recipes import BUILT_IN_SIZES
+from fmseq.experiments.tables import OF_A_TABLE, SAMPLES, figure_results, probe, row_results
 from fmseq.files import HOME, Json, commit, read_jsonl, read_record, write_text
-from fmseq.metrics.scores import empty_warning
-from fmseq.reporting.tables import name_row, read_row
+from fmseq.reporting import claims, formats
+from fmseq.reporting.figures import draw
+from fmseq.reporting.published import STAND_IN, cell_for, published
+from fmseq.reporting.summary import on_disk, warnings_about
+from fmseq.reporting.tables import status
+from fmseq.settings import read_config
 
-SAMPLES = 8
-_SUMMARY = ["system", "setting", "passes", "time_difference", "bleu", "rouge_l", "exact_match", "empty_rate"]
+OUTPUTS_SHOWN = 8
+PACKAGES = ["fmseq", "torch", "snakemake", "deepspeed", "transformers", "sentencepiece", "sacrebleu", "bert-score"]
 
 
 def write_report(plan: Plan) -> Path:
+    """Also writes the verdicts, as `claims.csv`."""
+    tasks = [_section(plan, task) for task in plan.config.tasks if plan.data(task).path.exists()]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(HOME / "workflow"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
     page = templates.get_template("report.html.j2").render(
-        tasks=[_section(plan, task) for task in plan.config.tasks if plan.data(task).path.exists()],
-        captions=yaml.safe_load((HOME / "workflow" / "captions.yaml").read_bytes()),
+        tasks=tasks,
+        captions=read_config([HOME / "workflow" / "captions.yaml"]),
+        published=published(),
+        formats=formats,
         commit=commit(),
+        versions={"Python": platform.python_version()}
+        | {name: installed[name] for name in PACKAGES if name in installed},
     )
+    formats.write_csv(plan.results / "claims.csv", [row for task in tasks for row in task["claims"]], claims.COLUMNS)
     write_text(plan.results / "report.html", page)
     return plan.results / "report.html"
 
 
-def summary(plan: Plan, task: str, table: str) -> str:
-    rows = [_row(plan, row) for row in table_rows(plan, task, table)]
-    columns = [*_SUMMARY, "status"] if any("status" in row for row in rows) else _SUMMARY
-    cells = [[_cell(column, row.get(column)) for column in columns] for row in rows]
-    lines = [f"\n{task}: {table}", pd.DataFrame(cells, columns=columns).to_string(index=False)]
-    lines += [f"warning: {warning}" for warning in _warnings(rows)]
-    if (report := plan.results / "report.html").exists():
-        lines.append(f"\nThe report is {report}")
-    return "\n".join(lines)
-
-
-def _cell(column: str, value: object) -> str:
-    if isinstance(value, float):
-        return format(value, "g" if column in ("passes", "time_difference") else ".3f")
-    return "" if value is None else str(value)
-
-
-def _status(plan: Plan, row: DecodeId) -> str | None:
-    results = [plan.data(row.task), plan.model(row.task, row.system), *row_results(plan, row)]
-    if not all(result.path.exists() for result in results):
-        return "not run"
-    return None if all(result.is_current() for result in results) else "out of date"
-
-
-def _row(plan: Plan, row: DecodeId) -> Json:
-    status = _status(plan, row)
-    return name_row(row) | {"status": status} if status else read_row(plan, row)
-
-
-def _warnings(rows: list[Json]) -> list[str]:
-    notes = [f"The data is {row['data_note']}." for row in rows if row.get("data_note")]
-    for row in rows:
-        if warning := empty_warning(row.get("empty_rate") or 0):
-            notes.append(f"{row['system']}/{row['setting']}: {warning}")
-    return list(dict.fromkeys(notes))
-
-
 def _section(plan: Plan, task: str) -> Json:
-    folder = plan.results / task
+    folder, data, size = plan.results / task, read_record(plan.data(task).path), plan.task(task).size
+    beside = task if BUILT_IN_SIZES.get(task) == "paper" else STAND_IN
     shown = [name for name in plan.config.tables if name == "main" or (folder / f"{name}.csv").exists()]
-    decodes = {name: table_rows(plan, task, name) for name in shown}
-    rows = {row: _row(plan, row) for row in dict.fromkeys(itertools.chain(*decodes.values()))}
-    ready = [row for row, values in rows.items() if "status" not in values]
-    records = [result.read() for row in ready for result in row_results(plan, row)]
+    tables: Json = {}
+    decodes = {}
+    for name in shown:
+        decodes[name], rows, missing = on_disk(plan, task, name)
+        theirs = [{} if name == SAMPLES else cell_for(beside, name, row) for row in decodes[name]]
+        tables[name] = {"rows": rows, "missing": missing, "published": theirs}
+    ready = list(dict.fromkeys(itertools.chain(*decodes.values())))
+    seeded = [each for row in ready for each in plan.seeded(row) if plan.scores(each).is_current()]
+    records = [result.read() for row in seeded for result in row_results(plan, row) if result.is_current()]
+    paths = probe(plan, task, "paths") if "paths" in plan.config.figures else None
     return {
         "name": task,
-        "size": plan.task(task).size,
-        "data": read_record(plan.data(task).path),
-        "warnings": _warnings(list(rows.values())),
-        "tables": {name: [rows[row] for row in decodes[name]] for name in shown},
+        "size": size,
+        "data": data,
+        "beside": beside,
+        "is_comparable": beside == task and size == "paper" and bool(plan.task(task).data.corpus) and not data["note"],
+        "claims": claims.verdicts(plan, task),
+        "warnings": warnings_about([row for table in tables.values() for row in table["rows"]]),
+        "tables": tables,
         "missing": [folder / f"{name}.csv" for name in plan.config.tables if name not in shown],
-        "figure": _figure(folder) if "steps" in decodes and set(decodes["steps"]) <= set(ready) else None,
-        "samples": _samples(plan, [row for row in decodes.get("main", []) if row in ready and row.split == "test"]),
-        "models": {row.system: plan.model(task, row.system).read() for row in ready},
+        "figures": {
+            name: image for name in [*OF_A_TABLE, *plan.config.figures] if (image := _figure(plan, task, name))
+        },
+        "outputs": _outputs(plan, [row for row in decodes.get("main", []) if row.split == "test"]),
+        "forming": paths.read()["rows"] if paths and paths.is_current() else {},
+        "models": {row.system: plan.model(task, row.system).read() for row in seeded},
+        "decode_minutes": sum(plan.decode(row).read()["seconds"] for row in seeded) / 60,
         "signatures": {name: text for record in records for name, text in record["signatures"].items()},
     }
 
 
-def _figure(folder: Path) -> str | None:
-    path = folder / "figures" / "steps.png"
-    is_current = path.exists() and path.stat().st_mtime >= (folder / "steps.csv").stat().st_mtime
-    return base64.b64encode(path.read_bytes()).decode() if is_current else None
+def _figure(plan: Plan, task: str, name: str) -> str | None:
+    """Drawn anew, so that it cannot be older than the tables beside it."""
+    if not (plan.results / task / "figures" / f"{name}.png").exists():
+        return None
+    if not (results := figure_results(plan, task, name)) or status([plan.data(task), *results]):
+        return None
+    image = io.BytesIO()
+    draw(plan, task, name).savefig(image, format="png", dpi=120)
+    return base64.b64encode(image.getvalue()).decode()
 
 
-def _samples(plan: Plan, rows: list[DecodeId]) -> Json:
+def _outputs(plan: Plan, rows: list[DecodeId]) -> Json:
     """The first test rows, whatever their quality."""
-    files = {f"{row.system}/{row.setting}": plan.decode(row).folder / "selected.jsonl" for row in rows}
+    files = {str(row): plan.decode(row).folder / "selected.jsonl" for row in rows}
     return {
-        name: [values for _, values in itertools.islice(read_jsonl(path), SAMPLES)]
+        name: [values for _, values in itertools.islice(read_jsonl(path), OUTPUTS_SHOWN)]
         for name, path in files.items()
         if path.exists()
     }

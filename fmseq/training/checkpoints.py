@@ -10,14 +10,13 @@ from pathlib import Path
 import torch
 
 from fmseq.errors import UserError
-from fmseq.experiments.plan import CHECKPOINT
+from fmseq.experiments.plan import CHECKPOINT, METRICS
 from fmseq.files import FORMAT, Json, atomic, json_line, write_jsonl
 from fmseq.training.engine import Engine, NotFiniteError
 
 log = logging.getLogger(__name__)
 
 PREVIOUS = "previous.pt"
-METRICS = "metrics.jsonl"
 
 
 @dataclass

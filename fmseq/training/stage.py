@@ -13,19 +13,20 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+import torch
 from filelock import FileLock, Timeout
 
 from fmseq.data.pairs import Pair, read_pairs
 from fmseq.decoding.generator import Generator
 from fmseq.errors import UserError
-from fmseq.experiments.plan import Plan
+from fmseq.experiments.plan import METRICS, Plan
 from fmseq.files import Json, atomic, fingerprint, read_record
 from fmseq.metrics.bleu import sentence_bleu
 from fmseq.metrics.scores import empty_warning
 from fmseq.model import Model
 from fmseq.registry import method_version
 from fmseq.training.budget import settled
-from fmseq.training.checkpoints import METRICS, remove_checkpoints
+from fmseq.training.checkpoints import remove_checkpoints
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.engine import Engine
 from fmseq.training.launch import Allocation, launch
@@ -119,6 +120,7 @@ def _train_in(folder: Path, team: Team, plan: Plan, task: str, system: str, time
         "updates": progress.step,
         "train_minutes": progress.seconds / 60,
         "hardware": hardware,
+        "torch": torch.__version__,
     }
     (folder / "model").mkdir(exist_ok=True)
     shutil.copyfile(folder / METRICS, folder / "model" / METRICS)

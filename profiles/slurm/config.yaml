@@ -23,6 +23,7 @@ set-resources:
   bertscore:
     <<: *one_gpu
     runtime: 30m
+  probe: *one_gpu
 
 executor: slurm
 jobs: 32  # in the queue at once

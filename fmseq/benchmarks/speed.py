@@ -1,0 +1,56 @@
+"""The paper's Table 6: from source texts to chosen outputs, in batches and one at a time."""
+
+import itertools
+import time
+from statistics import fmean
+
+import numpy as np
+
+from fmseq.benchmarks.timing import typical
+from fmseq.data.pairs import read_pairs
+from fmseq.decoding.generator import Generator
+from fmseq.decoding.stage import prepared
+from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.plan import Plan
+from fmseq.files import Json
+from fmseq.hardware import Hardware
+from fmseq.settings import DecodeSettings
+
+BATCH = 50
+SINGLES = 5
+WARM_UP_STEPS = 10
+LEAST_SECONDS = 1.0
+
+
+def speed(plan: Plan, row: DecodeId) -> Json:
+    """Every system gets the same sources, chosen so that their lengths are those of the whole test split."""
+    generator, settings = prepared(plan, row)
+    sources = [source for source, _ in read_pairs(plan.data(row.task).folder / "test.jsonl")]
+    lengths = np.array([len(source) for source in sources])
+    batch, singles = ([sources[each] for each in typical(lengths, count)] for count in (BATCH, SINGLES))
+    values = settings.model_dump()
+    short = generator.model.decoding(
+        values | ({"steps": min(WARM_UP_STEPS, values["steps"])} if "steps" in values else {})
+    )
+    for texts in [batch, *([text] for text in singles)]:
+        generator.outputs(texts, short)
+
+    seconds, outputs = _timed(generator, settings, [batch])
+    return {
+        "batch_size": len(batch),
+        "seconds_per_batch": seconds,
+        "sentences_per_second": len(batch) / seconds,
+        "characters_per_second": sum(map(len, outputs)) / seconds,
+        "latency_ms": 1000 * _timed(generator, settings, [[text] for text in singles])[0],
+        "hardware": str(Hardware.detect(settings.precision)),
+    }
+
+
+def _timed(generator: Generator, settings: DecodeSettings, batches: list[list[str]]) -> tuple[float, list[str]]:
+    """The mean seconds for a batch, and the outputs. Text has reached the CPU, so the device has finished."""
+    rounds: list[float] = []
+    while sum(rounds) < LEAST_SECONDS:
+        started = time.perf_counter()
+        outputs = list(itertools.chain.from_iterable(generator.outputs(texts, settings) for texts in batches))
+        rounds.append(time.perf_counter() - started)
+    return fmean(rounds) / len(batches), outputs

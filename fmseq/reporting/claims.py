@@ -1,0 +1,166 @@
+"""The paper's claims, each as a function from the evidence to a verdict and its reason."""
+
+from functools import partial
+
+import numpy as np
+
+from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.plan import METRICS, Plan
+from fmseq.experiments.tables import SPEED, probe
+from fmseq.files import Json, read_jsonl
+from fmseq.reporting.evidence import FAILS, HOLDS, NOT_RUN, UNSURE, Claim, Difference, Evidence, NoVerdict, every
+
+COLUMNS = ["claim", "task", "size", "metric", "seeds", "verdict", "evidence"]
+FMSEQ, DIFFUSEQ = "fmseq/mbr+steps~10", "diffuseq/full"
+ABLATIONS = {
+    "partial flow": "fmseq-no-partial-flow/mbr+steps~10",
+    "target parameterisation": "fmseq-velocity/mbr+steps~10",
+    "self-conditioning": "fmseq-no-self-condition/mbr+steps~10",
+    "the time difference": "fmseq/mbr+steps~10+time_difference~0",
+}
+NEAR_A_HALF = (0.25, 0.75)
+# Twice the largest that the paper reports.
+MOST_ANISOTROPY = 0.05
+
+
+def _like_diffuseq(evidence: Evidence) -> tuple[DecodeId, DecodeId]:
+    """FMSeq at 10 steps with as many candidates as DiffuSeq's long run has, and that run."""
+    full = evidence.row(DIFFUSEQ)
+    ours = evidence.row(FMSEQ if evidence.value(full, "candidates") > 1 else "fmseq/single+steps~10")
+    evidence.require_learned("fmseq", "diffuseq")
+    return ours, full
+
+
+def matches_diffuseq(evidence: Evidence) -> tuple[str, str]:
+    difference = evidence.compare(*_like_diffuseq(evidence))
+    return difference.matches, str(difference)
+
+
+def speed_up(sampler: str, evidence: Evidence) -> tuple[str, str]:
+    """200-fold needs both: FMSeq matches DiffuSeq in 10 steps, and DiffuSeq cannot do with fewer than its 2,000."""
+    shorter = evidence.rows("diffuseq", sampler)
+    ours, full = _like_diffuseq(evidence)
+    match = evidence.compare(ours, full)
+    runs = [evidence.compare(row, full) for row in sorted(shorter, key=lambda row: evidence.value(row, "steps"))]
+    enough = [run for run in runs if run.matches == HOLDS]
+    needs_them_all = FAILS if enough else HOLDS if all(run.matches == FAILS for run in runs) else UNSURE
+    rival = enough[0] if enough else max(runs, key=lambda run: run.means[0])
+    reason = f"{match}. DiffuSeq's {'shortest matching' if enough else 'best short'} run: {rival}"
+    timed = probe(evidence.plan, evidence.task, SPEED) if SPEED in evidence.plan.config.tables else None
+    if timed and timed.is_current() and {str(ours), str(full)} <= set(rows := timed.read()["rows"]):
+        ratio = rows[str(full)]["seconds_per_batch"] / rows[str(ours)]["seconds_per_batch"]
+        reason += f". The 2,000 steps took {ratio:.0f} times as long as FMSeq's 10"
+    return every(match.matches, needs_them_all), reason
+
+
+def respacing_helps(evidence: Evidence) -> tuple[str, str]:
+    released, respaced = (evidence.row(f"diffuseq/{name}+steps~10") for name in ("released", "respaced"))
+    full = evidence.row(DIFFUSEQ)
+    evidence.require_learned("diffuseq")
+    gain, loss = evidence.compare(respaced, released), evidence.compare(full, released)
+    regained = evidence.compare(respaced, full).means[0] - loss.means[1]
+    lost = loss.means[0] - loss.means[1]
+    share = f". That is {regained / lost:.0%} of what the released sampler loses to 2,000 steps" if lost > 0 else ""
+    return gain.beats, f"{gain}{share}"
+
+
+def ablation_hurts(ablated: str, evidence: Evidence) -> tuple[str, str]:
+    whole, without = evidence.row(FMSEQ), evidence.row(ablated)
+    evidence.require_learned("fmseq")
+    # A poor score is what an ablation is meant to show, so it need only beat chance.
+    evidence.require_learned(without.system, share=0)
+    difference = evidence.compare(whole, without)
+    return difference.beats, str(difference)
+
+
+def partial_flow_matters_most(evidence: Evidence) -> tuple[str, str]:
+    without, *others = map(evidence.row, ABLATIONS.values())
+    evidence.require_learned("fmseq")
+    evidence.require_learned(*(row.system for row in [without, *others]), share=0)
+    differences = [evidence.compare(other, without) for other in others]
+    return every(*(each.beats for each in differences)), str(min(differences, key=lambda each: each.low))
+
+
+def flowseq_worsens(evidence: Evidence) -> tuple[str, str]:
+    rows = evidence.rows("flowseq-hu")
+    longest = max(rows, key=lambda row: (evidence.value(row, "steps"), evidence.value(row, "candidates")))
+    if evidence.value(longest, "steps") == 1:
+        raise NoVerdict(NOT_RUN, "flowseq-hu was decoded with one step only")
+    difference = evidence.compare(evidence.row(f"flowseq-hu/{longest.name}+steps~1"), longest)
+    evidence.require_learned("flowseq-hu")
+    return difference.beats, str(difference)
+
+
+def best_time_difference(evidence: Evidence) -> tuple[str, str]:
+    sweep, (least, most) = evidence.rows("fmseq", split="valid"), NEAR_A_HALF
+    near = [row for row in sweep if least <= evidence.value(row, "time_difference") <= most]
+    if not near or len(near) == len(sweep):
+        raise NoVerdict(NOT_RUN, f"the sweep needs values both inside and outside {least} to {most}")
+    evidence.require_learned("fmseq")
+    difference = evidence.compare(evidence.best(near), evidence.best([row for row in sweep if row not in near]))
+    return difference.beats, str(difference)
+
+
+def stays_isotropic(evidence: Evidence) -> tuple[str, str]:
+    """The mean is over all pairs of tokens, so it has no sampling error and needs no interval."""
+    seeds = evidence.plan.seeded(evidence.rows("fmseq")[0])
+    logs = [evidence.plan.model(evidence.task, row.system).folder / METRICS for row in seeds]
+    values = [line["anisotropy"] for log in logs if log.exists() for _, line in read_jsonl(log) if "anisotropy" in line]
+    if not values:
+        raise NoVerdict(NOT_RUN, "fmseq has no training log")
+    evidence.require_learned("fmseq")
+    largest = max(values)
+    return (
+        HOLDS if largest <= MOST_ANISOTROPY else FAILS,
+        f"at most {largest:.3f} during training; the limit is {MOST_ANISOTROPY}",
+    )
+
+
+def straighter(rival: str, evidence: Evidence) -> tuple[str, str]:
+    probed, ours = probe(evidence.plan, evidence.task, "paths"), "fmseq/single+steps~20"
+    if not (probed.is_current() and {ours, rival} <= set(rows := probed.read()["rows"])):
+        raise NoVerdict(NOT_RUN, f"no paths of both {ours} and {rival}")
+    evidence.require_learned("fmseq", "diffuseq")
+    first, second = (np.array(rows[name]["straightness"]) for name in (ours, rival))
+    difference = Difference.of((ours, rival), first, second, list(range(len(first))))
+    return difference.beats, str(difference)
+
+
+def beats_copying(evidence: Evidence) -> tuple[str, str]:
+    difference = evidence.compare(evidence.row(FMSEQ), evidence.row("copy/source"))
+    evidence.require_learned("fmseq")
+    return difference.beats, str(difference)
+
+
+CLAIMS: list[tuple[str, str, Claim]] = [
+    ("10 steps match DiffuSeq's 2,000", "bleu", matches_diffuseq),
+    ("A 200-fold speed-up over DiffuSeq's sampler as released", "bleu", partial(speed_up, "released")),
+    ("A 200-fold speed-up over DiffuSeq's sampler respaced", "bleu", partial(speed_up, "respaced")),
+    *((f"Leaving out {name} hurts", "bleu", partial(ablation_hurts, row)) for name, row in ABLATIONS.items()),
+    ("Leaving out partial flow hurts most", "bleu", partial_flow_matters_most),
+    ("FlowSeq gets worse with more steps", "bleu", flowseq_worsens),
+    ("The best time difference is near 0.5", "validation bleu", best_time_difference),
+    ("The embeddings stay isotropic", "anisotropy", stays_isotropic),
+    ("The paths are straighter than DiffuSeq's", "straightness", partial(straighter, DIFFUSEQ)),
+    (
+        "The paths are straighter than DiffuSeq's without fresh noise",
+        "straightness",
+        partial(straighter, "diffuseq/respaced+sampler~ddim+steps~20"),
+    ),
+    ("Ours: FMSeq beats copying", "bleu", beats_copying),
+    ("Ours: respacing helps DiffuSeq at 10 steps", "bleu", respacing_helps),
+]
+
+
+def verdicts(plan: Plan, task: str) -> list[Json]:
+    evidence, rows = Evidence(plan, task), []
+    seeds = len(plan.seeded(DecodeId(task, "fmseq", "test", "")))
+    for claim, metric, judge in CLAIMS:
+        try:
+            verdict, reason = judge(evidence)
+        except NoVerdict as error:
+            verdict, reason = error.args
+        # Paths are those of the first seed.
+        values = claim, task, plan.task(task).size, metric, 1 if metric == "straightness" else seeds, verdict, reason
+        rows.append(dict(zip(COLUMNS, values, strict=True)))
+    return rows

@@ -1,0 +1,117 @@
+"""Paired comparisons of a task's current results, and the verdicts that follow from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.plan import Plan
+from fmseq.experiments.tables import SAMPLES, SPEED, table_rows
+from fmseq.metrics.intervals import interval
+from fmseq.reporting.tables import sentence_scores, status
+
+HOLDS, FAILS, UNSURE, UNDERTRAINED, NOT_RUN = "holds", "does not hold", "inconclusive", "undertrained", "not run"
+# Fixed before any run: "matches" allows a loss of this share of the other's BLEU.
+MARGIN = 0.1
+# A system has learned the task if it beats chance, and has this share of the best system's BLEU, copying included.
+SHARE_OF_THE_BEST = 0.5
+
+
+class NoVerdict(Exception):
+    """Its arguments are `UNDERTRAINED` or `NOT_RUN`, and the reason."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first's mean minus the second's, with a paired 95% interval."""
+
+    names: tuple[str, str]
+    means: tuple[float, float]
+    low: float
+    high: float
+    rows: int
+
+    @classmethod
+    def of(cls, names: tuple[str, str], first: np.ndarray, second: np.ndarray, groups: list[int]) -> "Difference":
+        """On the rows that both have."""
+        rows = min(len(first), len(second))
+        first, second = first[:rows], second[:rows]
+        low, high = interval((first - second).tolist(), np.unique(groups[:rows], return_inverse=True)[1].tolist())
+        bounds = (-np.inf, np.inf) if low is None or high is None else (low, high)
+        return cls(names, (float(first.mean()), float(second.mean())), *bounds, rows)
+
+    @property
+    def beats(self) -> str:
+        return HOLDS if self.low > 0 else FAILS if self.high <= 0 else UNSURE
+
+    @property
+    def matches(self) -> str:
+        """Being better counts."""
+        least = -MARGIN * self.means[1]
+        return HOLDS if self.low >= least else FAILS if self.high < least else UNSURE
+
+    def __str__(self) -> str:
+        first, second = (f"{name} {mean:.3f}" for name, mean in zip(self.names, self.means, strict=True))
+        return f"{first} against {second}: difference {self.low:+.3f} to {self.high:+.3f} on {self.rows:,} rows"
+
+
+def every(*verdicts: str) -> str:
+    return FAILS if FAILS in verdicts else UNSURE if UNSURE in verdicts else HOLDS
+
+
+class Evidence:
+    """All that the tables of a task have, whichever of them were built."""
+
+    def __init__(self, plan: Plan, task: str) -> None:
+        self.plan, self.task = plan, task
+
+    @cached_property
+    def _scores(self) -> dict[DecodeId, tuple[np.ndarray, list[int]]]:
+        plan, tables = self.plan, [name for name in self.plan.config.tables if name not in (SPEED, SAMPLES)]
+        rows = {row: plan.seeded(row) for table in tables for row in table_rows(plan, self.task, table)}
+        current = {row: seeds for row, seeds in rows.items() if not status([plan.scores(each) for each in seeds])}
+        return {row: sentence_scores(plan, seeds) for row, seeds in current.items()}
+
+    def rows(self, system: str, name: str = "", split: str = "test") -> list[DecodeId]:
+        found = [row for row in self._scores if (row.system, row.split) == (system, split) and name in ("", row.name)]
+        if not found:
+            raise NoVerdict(NOT_RUN, f"no results of {system}/{name}".rstrip("/"))
+        return found
+
+    def row(self, text: str) -> DecodeId:
+        system, setting = text.split("/")
+        if (row := DecodeId(self.task, system, "test", setting)) not in self._scores:
+            raise NoVerdict(NOT_RUN, f"no results of {row}")
+        return row
+
+    def best(self, rows: list[DecodeId]) -> DecodeId:
+        return max(rows, key=self.bleu)
+
+    def bleu(self, row: DecodeId) -> float:
+        return float(self._scores[row][0].mean())
+
+    def value(self, row: DecodeId, key: str) -> float:
+        return float(self.plan.scores(row).read()["settings"][key])
+
+    def compare(self, first: DecodeId, second: DecodeId) -> Difference:
+        (ours, groups), (theirs, _) = self._scores[first], self._scores[second]
+        return Difference.of((str(first), str(second)), ours, theirs, groups)
+
+    def require_learned(self, *systems: str, share: float = SHARE_OF_THE_BEST) -> None:
+        """Nothing is concluded from a system that failed to learn."""
+        for system in systems:
+            best = self.best(self.rows(system))
+            leader = self.best([row for row in self._scores if row.split == "test"])
+            chance = self.plan.scores(best).read()["metrics"]["chance_bleu"]
+            low = interval(self._scores[best][0].tolist(), self._scores[best][1])[0] or 0
+            if chance is None or low <= chance:
+                raise NoVerdict(UNDERTRAINED, f"{best} has BLEU {self.bleu(best):.3f}, no more than by chance")
+            if self.bleu(best) < share * self.bleu(leader):
+                raise NoVerdict(
+                    UNDERTRAINED, f"{best} has BLEU {self.bleu(best):.3f}, where {leader} has {self.bleu(leader):.3f}"
+                )
+
+
+Claim = Callable[[Evidence], tuple[str, str]]

@@ -1,0 +1,85 @@
+"""A table as CSV, and its main columns as Markdown and LaTeX. Users' text stays text in each."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+from tabulate import tabulate
+
+from fmseq.files import Json, write_text
+
+# The columns that people read: each one's heading and number format.
+SHOWN = {
+    "src": ("Source", ""),
+    "reference": ("Reference", ""),
+    "system": ("System", ""),
+    "setting": ("Setting", ""),
+    "text": ("Candidate", ""),
+    "steps": ("Steps", "g"),
+    "time_difference": ("Time diff.", "g"),
+    "candidates": ("Cand.", "g"),
+    "passes": ("Passes", ".5g"),
+    "bleu": ("BLEU", ".3f"),
+    "bleu_shared": ("BLEU, shared rows", ".3f"),
+    "rouge_l": ("ROUGE-L", ".3f"),
+    "bertscore": ("BERTScore", ".3f"),
+    "sacrebleu": ("sacreBLEU", ".1f"),
+    "exact_match": ("Exact", ".3f"),
+    "dist1": ("dist-1", ".3f"),
+    "length": ("Length", ".1f"),
+    "source_bleu": ("Source BLEU", ".3f"),
+    "empty_rate": ("Empty", ".3f"),
+    "rows": ("Rows", "d"),
+    "seconds_per_batch": ("Seconds a batch", ".3g"),
+    "sentences_per_second": ("Sentences/s", ",.1f"),
+    "characters_per_second": ("Characters/s", ",.0f"),
+    "latency_ms": ("Latency, ms", ",.1f"),
+    "hardware": ("Hardware", ""),
+}
+
+
+def shown_columns(rows: list[Json]) -> list[str]:
+    """Those that hold something. Where all rows were scored on the same sentences, that needs no column."""
+    columns = [column for column in SHOWN if any(row.get(column) is not None for row in rows)]
+    hidden = {"hardware"} if "bleu" in columns else set()
+    if len({row.get("rows") for row in rows} - {None}) == 1:
+        hidden |= {"rows", "bleu_shared"}
+    return [column for column in columns if column not in hidden]
+
+
+def cell(row: Json, column: str) -> str:
+    value, spread = row.get(column), row.get(f"{column}_sd")
+    if value is None:
+        return ""
+    if column == "passes":
+        value = round(value, 1)
+    pattern = SHOWN[column][1] if column in SHOWN else ""
+    return format(value, pattern) + ("" if spread is None else f" ± {format(spread, pattern)}")
+
+
+def write_csv(path: Path, rows: list[Json], columns: list[str]) -> None:
+    frame = pd.DataFrame([[_for_a_spreadsheet(row.get(column)) for column in columns] for row in rows], columns=columns)
+    write_text(path, frame.to_csv(index=False, lineterminator="\r\n"))
+
+
+def write_table(path: Path, rows: list[Json], columns: list[str]) -> None:
+    """`path` ends in `.csv`; the other two lie beside it."""
+    shown = shown_columns(rows)
+    headings = [SHOWN[column][0] for column in shown]
+    cells = [[" ".join(cell(row, column).split()) for column in shown] for row in rows]
+    sides = ["right" if SHOWN[column][1] else "left" for column in shown]
+    escaped = [[re.sub(r"[\\`*_\[\]<>|&~$@:]", r"\\\g<0>", text) for text in row] for row in cells]
+    write_text(
+        path.with_suffix(".md"), tabulate(escaped, headings, "pipe", disable_numparse=True, colalign=sides) + "\n"
+    )
+    latex = tabulate(cells, headings, "latex_booktabs", disable_numparse=True, colalign=sides)
+    # After a row's `\\`, LaTeX would read an opening bracket or star as that command's argument.
+    write_text(path.with_suffix(".tex"), re.sub(r"(?m)^ *(?=[\[*])", " {}", latex).replace("±", r"$\pm$") + "\n")
+    write_csv(path, rows, columns)
+
+
+def _for_a_spreadsheet(value: object) -> str:
+    """A leading apostrophe keeps a text from being run as a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return "" if value is None else format(value, ".8g" if isinstance(value, float) else "")

@@ -1,0 +1,28 @@
+"""The paper's own figures, from `workflow/published.yaml`."""
+
+from functools import cache
+
+from fmseq.experiments.decodes import DecodeId
+from fmseq.files import HOME, Json
+from fmseq.settings import read_config
+
+# What a task that is not the paper's is shown beside, always marked as not comparable.
+STAND_IN = "qqp"
+
+
+@cache
+def published() -> Json:
+    return read_config([HOME / "workflow" / "published.yaml"])
+
+
+def cells(task: str, table: str) -> dict[str, Json]:
+    """The published values by row, such as `fmseq/mbr+steps~10`."""
+    entry = published()["tables"].get(table, {})
+    rows = entry.get("tasks", {}).get(task, {})
+    return {row: dict(zip(entry["columns"], values, strict=True)) for row, values in rows.items()}
+
+
+def cell_for(task: str, table: str, row: DecodeId) -> Json:
+    """A sweep's rows are found by their values, whichever decode is swept."""
+    name = str(row).replace(f"/{row.name}+", "/mbr+") if row.split == "valid" else str(row)
+    return cells(task, table).get(name, {})

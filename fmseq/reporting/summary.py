@@ -1,0 +1,42 @@
+"""Whatever a table has on disk, with what is missing or out of date marked; and that for a terminal."""
+
+from tabulate import tabulate
+
+from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.plan import Plan
+from fmseq.experiments.tables import SAMPLES, SPEED, table_rows
+from fmseq.files import Json
+from fmseq.metrics.scores import empty_warning
+from fmseq.reporting.formats import cell, shown_columns
+from fmseq.reporting.tables import read_table, row_status
+
+_BRIEF = ["system", "setting", "passes", "time_difference", "bleu", "bleu_shared", "rouge_l", "exact_match", "rows"]
+
+
+def on_disk(plan: Plan, task: str, table: str) -> tuple[list[DecodeId], list[Json], list[str]]:
+    """The rows that are ready, their values, and sentences about the others."""
+    by_status: dict[str | None, list[DecodeId]] = {None: []}
+    for row in table_rows(plan, task, table):
+        by_status.setdefault(row_status(plan, row, table), []).append(row)
+    ready = by_status.pop(None)
+    missing = [f"{status}: {', '.join(map(str, rows))}" for status, rows in by_status.items()]
+    return ready, read_table(plan, task, table, ready), missing
+
+
+def warnings_about(rows: list[Json]) -> list[str]:
+    notes = [f"The data is {row['data_note']}." for row in rows if row.get("data_note")]
+    for row in rows:
+        if warning := empty_warning(row.get("empty_rate") or 0):
+            notes.append(f"{row['system']}/{row['setting']}: {warning}")
+    return list(dict.fromkeys(notes))
+
+
+def summary(plan: Plan, task: str, table: str) -> str:
+    _, rows, missing = on_disk(plan, task, table)
+    columns = [column for column in shown_columns(rows) if column in _BRIEF or table in (SPEED, SAMPLES)]
+    cells = [[cell(row, column) for column in columns] for row in rows]
+    lines = [f"\n{task}: {table}", tabulate(cells, columns, "plain", disable_numparse=True), *missing]
+    lines += [f"warning: {warning}" for warning in warnings_about(rows)]
+    if (report := plan.results / "report.html").exists():
+        lines.append(f"\nThe report is {report}")
+    return "\n".join(lines)
