@@ -14,7 +14,7 @@ laptop: install
 	@$(BIN)/fmseq show g2p
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

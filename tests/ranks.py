@@ -15,6 +15,6 @@ with joined() as team:
     for config, orders in json.loads(Path(sys.argv[1]).read_text()):
         try:
             with patch.dict(os.environ, orders):
-                train_as(team, plan_of(config), "reverse", "fmseq", None)
+                train_as(team, plan_of(config), "reverse", orders.get("SYSTEM", "fmseq"), None)
         except UserError as error:
             Path(config["results"], f"error-{team.rank}").write_text(str(error))

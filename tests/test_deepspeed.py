@@ -12,8 +12,9 @@ from safetensors.torch import load_file
 from fmseq.data.store import ensure_tokens
 from fmseq.errors import UserError
 from fmseq.settings import merge
-from helpers import ROOT, finish, plan_of, read_rows, reversal_config, start, trained, write_config
+from helpers import ROOT, changed, finish, plan_of, read_rows, reversal_config, start, trained, write_config
 
+BASELINES = ["diffuseq", "flowseq-hu", "transformer", "gpt2", "levenshtein"]
 STOP = {"FAIL_AT_STEP": "13"}
 
 
@@ -42,7 +43,7 @@ class Runs:
         finish(start([*torchrun, ROOT / "tests/ranks.py", self.folder / "work.json"]))
 
     def file(self, name, pattern):
-        (path,) = self.folder.glob(f"{name}/reverse/runs/fmseq/*/{pattern}")
+        (path,) = self.folder.glob(f"{name}/reverse/runs/*/*/{pattern}")
         return path
 
     def weights(self, name):
@@ -70,6 +71,15 @@ def runs(tmp_path_factory):
         work += [(config(f"broken{zero}", zero, dropout), orders) for orders in (STOP, {})]
     work += [(config("1-to-2", 2), {}), (config("2-to-1", 2), STOP), (config("2-to-3", 1), STOP)]
     work += [(config(f"reordered{zero}", zero), {"REORDER_RANK": "1"}) for zero in (1, 2)]
+    for system in BASELINES:
+        trained(config(f"{system}-alone"), system=system)
+        work += [(config(system, 2), {"SYSTEM": system})]
+    work += [
+        (
+            changed(config("budget"), "tasks: {reverse: {overrides: {gpt2: {train: {cost_of: fmseq}}}}}"),
+            {"SYSTEM": "gpt2"},
+        )
+    ]
     runs.on_ranks(2, work)
     trained(config("2-to-1"))
     runs.on_ranks(3, [(config("2-to-3", 2), {})])
@@ -81,6 +91,16 @@ def test_ranks_give_one_process_s_losses_and_weights_even_when_their_number_chan
     assert len(runs.losses(name)) == 20
     assert runs.losses(name) == pytest.approx(runs.losses("alone"), abs=1e-5)
     torch.testing.assert_close(runs.weights(name), runs.weights("alone"), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("system", BASELINES)
+def test_every_baseline_trains_on_ranks_as_it_does_alone(runs, system):
+    assert runs.losses(system) == pytest.approx(runs.losses(f"{system}-alone"), abs=1e-5)
+    torch.testing.assert_close(runs.weights(system), runs.weights(f"{system}-alone"), atol=1e-4, rtol=0)
+
+
+def test_ranks_agree_on_a_timed_budget(runs):
+    assert len(runs.losses("budget")) == json.loads(runs.file("budget", "budget.json").read_text())["steps"]
 
 
 def movement(runs, name):

@@ -22,9 +22,10 @@ def test_the_pilot_prices_all_from_what_it_measured_and_trains_nothing(tmp_path,
     measured = json.loads((tmp_path / "results/pilot/reverse/fmseq.json").read_text())
     (row,) = read_table(tmp_path / "results/pilot/costs.csv")
     assert float(row["train_gpu_hours"]) == pytest.approx(60 * measured["seconds_per_step"] / 3600, rel=1e-4)
-    # 30 rows in each split. Two tuning runs of 10 steps, then 10 candidates at 1 step and at 10.
-    passes = 30 * (2 * 10 + 10 * 1 + 10 * 10)
-    assert float(row["decode_gpu_hours"]) == pytest.approx(passes * measured["seconds_per_pass"] / 3600, rel=1e-4)
+    # 30 rows in each split. Two tuning runs and a test run of 10 steps, then 10 candidates at 1 step and at 10.
+    single, mbr = (measured["seconds_per_pass"][name] for name in ("single", "mbr"))
+    seconds = 30 * (3 * 10 * single + (10 * 1 + 10 * 10) * mbr)
+    assert float(row["decode_gpu_hours"]) == pytest.approx(seconds / 3600, rel=1e-4)
 
 
 def test_training_takes_the_pass_that_the_pilot_found_to_fit(tmp_path, config, cli, monkeypatch):

@@ -42,7 +42,7 @@ def test_the_report_keeps_text_as_text_and_says_what_is_wrong_or_missing(config,
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
     assert "50% of the outputs are empty" in page
-    assert page.count("not run") == 2
+    assert "not run: fmseq/single+steps~10, fmseq/mbr+steps~1, fmseq/mbr+steps~10" in page
     assert "50% of the outputs are empty" in cli("show", "mine", "--configfile", tmp_path / "config.yaml")[1]
 
 

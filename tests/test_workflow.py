@@ -36,7 +36,7 @@ def built(first_run, tmp_path):
 def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     config = {"results": str(tmp_path / "out"), "tasks": {"g2p": {"size": "tiny"}}}
     snakemake(tmp_path, config)
-    copy, one_step, ten_steps = read_table(tmp_path / "out/g2p/main.csv")
+    copy, _, one_step, ten_steps = read_table(tmp_path / "out/g2p/main.csv")
     assert list(copy) == COLUMNS
     assert (copy["source_bleu"], copy["steps"], copy["updates"]) == ("1", "", "")
     assert (one_step["passes"], ten_steps["passes"], ten_steps["rows"], ten_steps["bertscore"]) == (
@@ -56,7 +56,8 @@ def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     report = (tmp_path / "out/report.html").read_text()
     assert "data:image/png;base64" in report
     assert f"<td>{first['src']}</td>" in report
-    assert "not run" not in report
+    assert "not run:" not in report
+    assert "A sentence forming" in report
 
     printed = cli("show", "g2p", "--configfile", tmp_path / "config.yaml")[1]
     assert f"{float(ten_steps['bleu']):.3f}" in printed
@@ -112,7 +113,7 @@ def test_the_ablation_table_has_five_real_rows(built):
     assert len({row["bleu"] for row in rows}) == 5
 
 
-@pytest.mark.parametrize(("target", "trainings"), [("results/qqp/ablation.csv", 4), ("laptop", 6), ("all", 8)])
+@pytest.mark.parametrize(("target", "trainings"), [("results/qqp/ablation.csv", 4), ("laptop", 19), ("all", 33)])
 def test_a_dry_run_needs_neither_data_nor_a_gpu(tmp_path, target, trainings):
     printed = snakemake(tmp_path, {}, "-n", target, environment={"FMSEQ_DATA_MIRROR": "", "CUDA_VISIBLE_DEVICES": ""})
     assert jobs(printed)["train"] == trainings

@@ -15,7 +15,8 @@ from fmseq.reporting.tables import sentence_scores, status
 HOLDS, FAILS, UNSURE, UNDERTRAINED, NOT_RUN = "holds", "does not hold", "inconclusive", "undertrained", "not run"
 # Fixed before any run: "matches" allows a loss of this share of the other's BLEU.
 MARGIN = 0.1
-# A system has learned the task if it beats chance, and has this share of the best system's BLEU, copying included.
+# A system has learned the task if it has this multiple of its BLEU by chance, and this share of the best system's.
+TIMES_CHANCE = 1.5
 SHARE_OF_THE_BEST = 0.5
 
 
@@ -106,8 +107,8 @@ class Evidence:
             leader = self.best([row for row in self._scores if row.split == "test"])
             chance = self.plan.scores(best).read()["metrics"]["chance_bleu"]
             low = interval(self._scores[best][0].tolist(), self._scores[best][1])[0] or 0
-            if chance is None or low <= chance:
-                raise NoVerdict(UNDERTRAINED, f"{best} has BLEU {self.bleu(best):.3f}, no more than by chance")
+            if chance is None or low <= TIMES_CHANCE * chance:
+                raise NoVerdict(UNDERTRAINED, f"{best} has BLEU {self.bleu(best):.3f}, close to what chance gives")
             if self.bleu(best) < share * self.bleu(leader):
                 raise NoVerdict(
                     UNDERTRAINED, f"{best} has BLEU {self.bleu(best):.3f}, where {leader} has {self.bleu(leader):.3f}"
