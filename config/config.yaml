@@ -134,12 +134,14 @@ tasks:
     data: {corpus: tatoeba}
     size: small
     tokenizer: {kind: sentencepiece, size: 4000}
+    model: {embedding: 64}
     baselines: *from_scratch
   qqp-small:
     data: {corpus: qqp}
     size: small
     normalizer: bert
     tokenizer: {kind: sentencepiece, size: 8000}
+    model: {embedding: 64}
     bertscore: roberta-base
     baselines: &every_baseline [diffuseq, flowseq-hu, transformer, levenshtein, gpt2]
   qqp:
