@@ -56,7 +56,9 @@ def read_jsonl(path: Path) -> Iterator[tuple[str, Json]]:
                 row = json.loads(line)
             except (ValueError, RecursionError) as error:
                 cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-                raise UserError(f"{place}: not valid JSON ({cause}); expected one object on each line") from None
+                raise UserError(
+                    f"{place}: not valid JSON ({cause}); expected one object a line, ended by LF or CRLF"
+                ) from None
             if not isinstance(row, dict):
                 raise UserError(f"{place}: expected one JSON object on each line, found {type(row).__name__}")
             yield place, row

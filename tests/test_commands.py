@@ -1,13 +1,14 @@
 """`fmseq mbr`, `score` and `bench`."""
 
 import json
+import sys
 
 import pytest
 import torch
 
 from fmseq.evaluation.bertscore import bertscore
 from fmseq.metrics.outputs import Output
-from helpers import read_rows, reversal_config, write_config, write_rows
+from helpers import finish, read_rows, reversal_config, start, write_config, write_rows
 
 
 def seed_row(text, source="a b"):
@@ -30,6 +31,7 @@ def test_mbr_pools_seed_files_with_our_own(tmp_path, cli):
         ([seed_row("x")], "second.json has 1 rows, but"),
         ([seed_row("x"), seed_row("x", "other")], "second.json:2: the source differs"),
         ([{"src": "a b", "candidates": ["x"]}], "second.json:1: expected 'output', or 'candidates' as a list"),
+        ([{"source": "a b", "reference": "x"}], "second.json:1: no field 'recover'"),
         ([], "second.json: has no rows"),
     ],
 )
@@ -71,6 +73,13 @@ def test_bertscore_is_greedy_matching_of_robertas_tenth_layer():
     rows = [Output("", [reference], output), Output("", [reference], ""), Output("", [long], long)]
     expected = [2 * precision * recall / (precision + recall), 0, 1]
     assert bertscore(rows, "roberta-base")["sentences"]["bertscore"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_output_is_utf8_in_any_locale(tmp_path):
+    path = write_rows(tmp_path / "pairs.jsonl", [{"src": "猫", "trg": "cat"}])
+    assert "猫" in finish(
+        start([sys.executable, "-m", "fmseq", "pairs", path], environment={"PYTHONIOENCODING": "ascii"})
+    )
 
 
 @pytest.mark.parametrize("name", ["sampling", "training", "mbr"])

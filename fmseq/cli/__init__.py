@@ -1,6 +1,7 @@
 """The `fmseq` command. Each subcommand imports what it needs when it runs, so the light ones start at once."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -20,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for group in (texts, experiment, stages, cluster):
         group.register(commands)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
 
     with _logging_to(options.log):
         try:

@@ -61,7 +61,7 @@ class Levenshtein(Tokenwise):
         # Deletion is learned on the model's own mistakes.
         chances = self.writable(logits.detach()).softmax(-1).cumsum(-1)
         draws = context.noise.uniform("fill", holes.shape[1])[holes][:, None] * chances[:, -1:]
-        tokens = _by_row(torch.searchsorted(chances, draws)[:, 0], holes)
+        tokens = _by_row(torch.searchsorted(chances, draws)[:, 0].clamp(max=self.vocabulary.size - 1), holes)
         guesses = [filled(*pair, placeholder) for pair in zip(holed, tokens, strict=True)]
         keeps = [expert(guess, target)[0] for guess, target in zip(guesses, targets, strict=True)]
 

@@ -53,7 +53,11 @@ def read_outputs(path: Path) -> list[Output]:
 
 def _read_rows(path: Path) -> list[tuple[str, Json]]:
     rows = [
-        (place, {"id": index} | (_from_diffuseq if "recover" in row else _checked)(row, place))
+        (
+            place,
+            {"id": index}
+            | (_from_diffuseq if "recover" in row or ("source" in row and "src" not in row) else _checked)(row, place),
+        )
         for index, (place, row) in enumerate(read_jsonl(path))
     ]
     if not rows:
