@@ -65,7 +65,7 @@ class Gpt2(Tokenwise):
         counted = target.visible[:, 1:]
         ids, visible = torch.cat([prompt, target.ids[:, 1:-1]], 1), torch.cat([visible, counted[:, 1:]], 1)
         states = self._states(ids, visible, None)[:, prompt.shape[1] - 1 :]
-        return {"tokens": self.row_loss(self._logits(states[counted]), target.ids[:, 1:], counted)}
+        return {"tokens": self.row_loss(functional.linear(states[counted], self._head()), target.ids[:, 1:], counted)}
 
     def generate(self, sources: Sources, settings: BeamDecoding, noise: Noise) -> list[Candidate]:
         return beam_search(*self.begin(sources.tokens), self.vocabulary.end, int(self.longest_target), settings)
@@ -75,10 +75,10 @@ class Gpt2(Tokenwise):
         from transformers import DynamicCache
 
         prompt, visible = self._prompt(source)
-        cache = DynamicCache()
+        cache, head = DynamicCache(), self._head()
 
         def next_token(ids: Tensor) -> Tensor:
-            return self.writable(self._logits(self._states(ids, visible, cache)[:, -1])).log_softmax(-1)
+            return self.writable(functional.linear(self._states(ids, visible, cache)[:, -1], head)).log_softmax(-1)
 
         def extend(rows: Tensor, parents: Tensor, newest: Tensor) -> Tensor:
             nonlocal visible
@@ -100,7 +100,8 @@ class Gpt2(Tokenwise):
         options = {"attention_mask": visible.long(), "position_ids": positions, "use_cache": cache is not None}
         return self.network(ids, cache, **options).last_hidden_state
 
-    def _logits(self, states: Tensor) -> Tensor:
+    def _head(self) -> Tensor:
         """GPT-2's logits all lie near -100, where bf16 has steps of 0.5. Taking out their mean changes no softmax."""
         weight = self.network.wte.weight
-        return functional.linear(states, weight - weight.mean(0))
+        centred, kind = weight - weight.mean(0), weight.device.type
+        return centred.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else centred
