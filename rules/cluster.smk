@@ -29,7 +29,9 @@ def allowed_retries(job):
     queues for GPUs again and again.
     """
     if job.name == "train" and not workflow.local_exec:
-        checkpoints = plan.runs(*job.wildcards).glob(f"*/{CHECKPOINT}")
+        # The final weights replace the checkpoints, and the time can run out just after that.
+        runs = plan.runs(*job.wildcards)
+        checkpoints = [*runs.glob(f"*/{CHECKPOINT}"), *runs.glob("*/model/config.json")]
         newest = max((path.stat().st_mtime_ns for path in checkpoints), default=0)
         if newest > last_progress.get(job, (0, 0))[0]:
             last_progress[job] = (newest, job.attempt)
