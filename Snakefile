@@ -31,4 +31,6 @@ for target in plan.config.targets:
             target
         default_target: target == "demo"
         input:
+            # The tables too: a report that was written by hand, half-way, must not pass for the whole target.
+            report_inputs,
             REPORT,

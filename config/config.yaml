@@ -86,7 +86,7 @@ systems:
     method: transformer
     baseline: true
     decodes:
-      beam: &beam {beam: 4, candidates: 3, select: score}  # The runners-up cost nothing, and are shown as samples.
+      beam: {beam: 4}
     sizes:
       small: &two_a_side {model: {layers: 2}, train: {cost_of: fmseq}}
       paper:
@@ -112,7 +112,7 @@ systems:
     method: gpt2
     baseline: true
     decodes:
-      beam: *beam
+      beam: {beam: 4}
     sizes:
       small:
         pretrained: distilbert/distilgpt2
@@ -187,7 +187,12 @@ tables:
     - fmseq/single+steps~10
     - fmseq/mbr+steps~1
     - fmseq/mbr+steps~10
-  samples: [transformer/beam, gpt2/beam, levenshtein/edit, diffuseq/full, fmseq/mbr+steps~10]  # Table 2
+  samples:  # Table 2
+    - transformer/beam+candidates~3+rows~3
+    - gpt2/beam+candidates~3+rows~3
+    - levenshtein/edit
+    - diffuseq/full+candidates~3+rows~3
+    - fmseq/mbr+steps~10
   steps:  # Table 3 and Figure 1
     - copy/source
     - diffuseq/full
@@ -219,6 +224,13 @@ tables:
     - fmseq-velocity/mbr+steps~10
     - fmseq-no-self-condition/mbr+steps~10
     - fmseq/mbr+steps~10+time_difference~0
+  respacing:  # How many of its steps does DiffuSeq need?
+    - diffuseq/released+steps~10
+    - diffuseq/released+rows~200+steps~1000
+    - diffuseq/respaced+sampler~ddim+steps~10
+    - diffuseq/respaced+sampler~ancestral+steps~10
+    - diffuseq/respaced+rows~200+steps~1000
+    - diffuseq/full
   fast_path:
     - fmseq/mbr+precision~fp32+steps~10
     - fmseq/mbr+precision~bf16+steps~10
@@ -238,7 +250,8 @@ targets:
     g2p: [main, samples, steps, time_difference, paths, training]
   laptop:
     g2p: &everything
-      [main, samples, steps, parameterization, time_difference, speed, ablation, velocity, rounding, anisotropy, paths, training]
+      [main, samples, steps, parameterization, time_difference, speed, ablation, respacing,
+       velocity, rounding, anisotropy, paths, training]
     tatoeba: [main, samples, steps, time_difference, training]
     qqp-small: [main, samples, time_difference, training]
   all:

@@ -26,9 +26,8 @@ class Arguments(BaseModel):
 
     seq_len: PositiveInt
     predict_xstart: bool = True
-    rescale_max: float = 1.0
+    rescale_max: float
     merge_strategy: str = "default"
-    config_name: str = ""
 
 
 def import_checkpoint(path: Path, folder: Path, vocabulary: Path | None, heads: int | None) -> Model:

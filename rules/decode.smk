@@ -49,7 +49,7 @@ rule gather:
 rule mbr:
     """Choose each row's output among its candidates."""
     input:
-        f"{DECODE}/candidates.jsonl",
+        files_in(DECODE, "decode.json", "candidates.jsonl"),
     output:
         f"{DECODE}/selected.jsonl",
     log:
@@ -57,10 +57,8 @@ rule mbr:
     localrule: True
     conda:
         "../envs/fmseq.yaml"
-    params:
-        select=plainly(lambda w: plan.decode_values(decode_of(w)).get("select", "mbr")),
     shell:
-        "fmseq mbr {input:q} --select {params.select:q} -o {output:q} --log {log:q}"
+        "fmseq _select {wildcards.task} {wildcards.system} {wildcards.split} {wildcards.setting} --log {log:q}"
 
 
 rule tune:

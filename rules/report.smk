@@ -1,6 +1,7 @@
 rule tabulate:
     input:
         plainly(lambda w: tables.paths(tables.table_results(plan, w.task, w.table))),
+        rebuild_if_stale(lambda w: tables.table_record(plan, w.task, w.table)),
     output:
         multiext(f"{TASK}/{{table}}", ".csv", ".md", ".tex"),
     log:
@@ -8,8 +9,6 @@ rule tabulate:
     localrule: True
     conda:
         "../envs/fmseq.yaml"
-    params:
-        rows=plainly(lambda w: tables.paths(tables.table_results(plan, w.task, w.table))),
     shell:
         "fmseq _tabulate {wildcards.task} {wildcards.table} --log {log:q}"
 
@@ -17,6 +16,7 @@ rule tabulate:
 rule plot:
     input:
         plainly(lambda w: tables.paths(tables.figure_results(plan, w.task, w.name))),
+        rebuild_if_stale(lambda w: tables.figure_record(plan, w.task, w.name)),
     output:
         multiext(f"{TASK}/figures/{{name}}", ".png", ".pdf"),
     log:
@@ -24,8 +24,6 @@ rule plot:
     localrule: True
     conda:
         "../envs/fmseq.yaml"
-    params:
-        rows=plainly(lambda w: tables.paths(tables.figure_results(plan, w.task, w.name))),
     shell:
         "fmseq _plot {wildcards.task} {wildcards.name} --log {log:q}"
 

@@ -1,7 +1,7 @@
 rule train:
     """Train under runs/, which no rule deletes, and export the model folder from there."""
     input:
-        plainly(lambda w: plan.tokens(w.task, w.system).path),
+        plainly(lambda w: sorted({plan.tokens(w.task, name).path for name in plan.timed_with(*w)})),
         rebuild_if_stale(lambda w: plan.model(w.task, w.system)),
     output:
         directory(f"{TASK}/models/{{system}}"),

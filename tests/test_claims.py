@@ -17,7 +17,9 @@ AS_PUBLISHED = {
     "fmseq/mbr+steps~10": 0.55,
     "diffuseq/full": 0.5,
     "diffuseq/released+steps~10": 0.1,
-    "diffuseq/respaced+steps~10": 0.4,
+    "diffuseq/respaced+sampler~ddim+steps~10": 0.4,
+    "diffuseq/released+rows~200+steps~1000": 0.3,
+    "diffuseq/respaced+rows~200+steps~1000": 0.4,
     "fmseq-no-partial-flow/mbr+steps~10": 0.2,
     "fmseq-velocity/mbr+steps~10": 0.45,
     "fmseq-no-self-condition/mbr+steps~10": 0.45,
@@ -69,7 +71,7 @@ def test_results_like_the_papers_bear_out_its_claims(tmp_path):
         ({"fmseq/single+steps~10": 0.40}, RELEASED, "does not hold"),
         ({"diffuseq/respaced+steps~20": 0.5}, RESPACED, "does not hold"),
         ({"diffuseq/respaced+steps~20": 0.5}, RELEASED, "holds"),
-        ({"diffuseq/full": 0.2, "diffuseq/respaced+steps~10": 0.2}, MATCH, "undertrained"),
+        ({name: 0.2 for name in AS_PUBLISHED if "diffuseq" in name}, MATCH, "undertrained"),
         ({"fmseq-no-partial-flow/mbr+steps~10": 0.02}, "Leaving out partial flow hurts", "undertrained"),
         ({"fmseq-no-partial-flow/mbr+steps~10": 0.52}, "Leaving out partial flow hurts most", "does not hold"),
         ({"fmseq-velocity/mbr+steps~10": 0.55}, "Leaving out target parameterisation hurts", "inconclusive"),
@@ -80,6 +82,11 @@ def test_results_like_the_papers_bear_out_its_claims(tmp_path):
 )
 def test_a_verdict_follows_the_results(tmp_path, change, claim, verdict):
     assert judged(tmp_path, AS_PUBLISHED | change)[claim]["verdict"] == verdict
+
+
+def test_short_runs_that_fail_do_not_show_that_2000_steps_are_needed(tmp_path):
+    short = {name: mean for name, mean in AS_PUBLISHED.items() if "1000" not in name}
+    assert judged(tmp_path, short)[RELEASED]["verdict"] == "inconclusive"
 
 
 def test_two_systems_that_learned_nothing_do_not_match(tmp_path):

@@ -10,6 +10,7 @@ from fmseq.experiments import targets
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.tables import table_rows
 from fmseq.experiments.targets import target_files
+from fmseq.reporting.published import is_as_published
 from helpers import plan_of, write_config
 
 
@@ -74,6 +75,28 @@ def test_tuning_reads_the_validation_split_alone():
     assert {trial.split for task in plan.config.tasks for trial in plan.trials(task, "fmseq", "mbr")} == {"valid"}
 
 
+def test_a_system_is_timed_on_the_tokens_of_the_one_whose_cost_it_gets():
+    before, after = (plan_of({"tasks": {"qqp-small": {"tokenizer": {"size": size}}}}) for size in (8000, 500))
+    assert before.timed_with("qqp-small", "gpt2") == ["gpt2", "fmseq"]
+    assert before.tokens("qqp-small", "gpt2") == after.tokens("qqp-small", "gpt2")
+    assert before.model("qqp-small", "gpt2") != after.model("qqp-small", "gpt2")
+
+
+@pytest.mark.parametrize(
+    ("task", "change", "expected"),
+    [
+        ("qqp", {}, True),
+        ("qqp", {"overrides": {"fmseq": {"folder": "imported"}}}, True),
+        ("qqp", {"overrides": {"fmseq": {"sizes": {"paper": {"train": {"steps": 500}}}}}}, False),
+        ("qqp", {"model": {"layers": 2}}, False),
+        ("qqp", {"bertscore": "roberta-base"}, False),
+        ("qqp-small", {}, False),
+    ],
+)
+def test_only_the_papers_scale_and_metrics_count_as_comparable(task, change, expected):
+    assert is_as_published(plan_of({"tasks": {task: change}}), task) == expected
+
+
 def test_a_task_can_narrow_its_systems():
     assert names(plan_of({"tasks": {"g2p": {"systems": ["copy"]}}}), "g2p", "main") == ["copy/test/source"]
 
@@ -134,6 +157,7 @@ def test_a_change_reaches_only_what_depends_on_it(change, expected):
         ("tasks: {g2p: {decodes: {mrb: {steps: 3}}}}", "no system has a decode 'mrb'"),
         ("tasks: {g2p: {overrides: {transformer: {model: {embedding: 8}}}}}", "model: embedding: unknown key"),
         ("tasks: {g2p: {overrides: {fmseq: {folder: nowhere}}}}", "there is no file nowhere/config.json"),
+        ("systems: {fmseq: {folder: results/g2p/models/fmseq}}", "the workflow rewrites"),
         ("figures: {rounding: [fmsq]}", "no system 'fmsq'"),
         ("tasks: [", "not valid YAML"),
     ],

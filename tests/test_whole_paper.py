@@ -60,19 +60,18 @@ def build(config, folder):
     plan, option = plan_of(config), ["--configfile", str(write_config(folder, config))]
 
     def run(*command):
-        assert main([*map(str, command), *(option if command[0] != "mbr" else [])]) == 0
+        assert main([*map(str, command), *option]) == 0
 
     decodes = sorted(targets.target_decodes(plan, "laptop"), key=lambda row: row.split == "test")
     for system in dict.fromkeys(row.system for row in decodes):
         run("train", "reverse", system)
     for row in decodes:
-        names, made = (row.task, row.system, row.split, row.setting), plan.decode(row).folder
+        names = row.task, row.system, row.split, row.setting
         if plan.tuning_for(row):
             run("_tune", row.task, row.system, row.name)
         run("_decode", *names)
         run("_gather", *names)
-        select = plan.decode_values(row).get("select", "mbr")
-        run("mbr", made / "candidates.jsonl", "-o", made / "selected.jsonl", "--select", select)
+        run("_select", *names)
         run("_score", *names)
     for task, name in targets.target_tables(plan, ["laptop"]):
         stages = {
@@ -94,6 +93,7 @@ def results(tmp_path_factory):
         {"targets": {"laptop": {"reverse": everything}}, "only": {"tasks": ["reverse"]}},
         {"runtime": {"validations": 2, "shard_passes": 2000}},
         {"systems": {"diffuseq": {"decodes": {"full": {"steps": 100}}}}},
+        {"tables": {"respacing": [row.replace("1000", "30") for row in plan_of().config.tables["respacing"]]}},
     )
     odd = [{"src": text, "trg": text} for text in (SCRIPT, FORMULA)]
     write_rows(folder / "test.jsonl", odd + read_rows(folder / "test.jsonl"))

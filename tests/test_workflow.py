@@ -64,6 +64,13 @@ def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     assert printed.rstrip().endswith("out/report.html")
     assert "Nothing to be done" in snakemake(tmp_path, config, "demo")
 
+    # By hand, the report also knows of the baselines. It keeps its figures, and does not pass for a whole target.
+    assert cli("report", "--configfile", tmp_path / "config.yaml")[0] == 0
+    assert (tmp_path / "out/report.html").read_text().count("<img") == report.count("<img") == 4
+    shutil.rmtree(tmp_path / ".snakemake")
+    planned = jobs(snakemake(tmp_path, config | {"only": {"tasks": ["g2p"]}}, "-n", "laptop"))
+    assert (planned["train"], planned["tabulate"]) == (7, 7)
+
 
 def test_a_second_run_does_nothing_even_after_a_touch_or_without_snakemakes_memory(built):
     folder, config = built

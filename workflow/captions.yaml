@@ -27,6 +27,9 @@ tables:
   ablation:
     title: Ablations
     text: Test split. FMSeq, then without partial flow, target parameterisation, self-conditioning and time difference.
+  respacing:
+    title: Respacing DiffuSeq's sampler
+    text: Test split. The released sampler is DDIM, so it differs from respaced DDIM only in how far each update goes.
   fast_path:
     title: What the fast path costs
     text: >-

@@ -40,7 +40,11 @@ tables:
     number: 2
     columns: []
     tasks:
-      quasar-t: {gpt2/beam: [], levenshtein/edit: [], diffuseq/full: [], fmseq/mbr+steps~10: []}
+      quasar-t:
+        gpt2/beam+candidates~3+rows~3: []
+        levenshtein/edit: []
+        diffuseq/full+candidates~3+rows~3: []
+        fmseq/mbr+steps~10: []
   steps:
     number: 3
     columns: [bleu, rouge_l, bertscore]
@@ -114,6 +118,8 @@ tables:
 
 figures: {steps: 1, velocity: 2, rounding: 4, anisotropy: 5, paths: 6}
 
+metrics: {normalizer: bert, bertscore: microsoft/deberta-xlarge-mnli}
+scale: {width: 768, layers: 12, batch_size: 1024}
 # Training steps of FMSeq, from the authors' released program.
 steps: {qqp: 50000, quasar-t: 40000, wiki-auto: 80000, dialogue: 140000, iwslt14: 300000}
 
@@ -127,6 +133,6 @@ departures:
   - DiffuSeq trains with a batch of 8,192, the least of its published runs, for as many steps as FMSeq. FlowSeq has FMSeq's optimiser, batch and steps.
   - FlowSeq's sampler for several steps was never released. Ours is Euler's method.
   - The paper gives no recipe for its other baselines. The Transformer and the Levenshtein Transformer have their own papers' sizes, schedules and steps, but a batch of 1,024 pairs, a moving average of the weights and one vocabulary with FMSeq.
-  - The Levenshtein Transformer has sinusoidal positions and the Transformer's initialisation, and trains on the raw data, not on a distilled copy.
+  - The Levenshtein Transformer has sinusoidal positions and the Transformer's initialisation, and trains on the raw data, not on a distilled copy. Every decision of its three heads weighs the same, where its paper takes a mean for each head.
   - GPT-2's fine-tuning settings are ours, and have not been tuned at this size. It and the Transformer are decoded by a beam of 4.
   - IWSLT14 uses our canvas, not two fixed halves of 64, and SentencePiece's BPE. The paper's Appendix C gives no figures for it.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fmseq.cli.options import Commands, add_allocation, add_command, load_plan, on_gpus, positive
 from fmseq.experiments.decodes import DecodeId
-from fmseq.files import Json
+from fmseq.files import Json, write_jsonl
 
 if TYPE_CHECKING:
     from fmseq.experiments.plan import Plan, Result
@@ -24,6 +24,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--shard", type=positive, nargs=2, default=(1, 1), metavar=("NUMBER", "COUNT"))
     add_allocation(parser)
     add_command(commands, _gather, *decode, config=True)
+    add_command(commands, _select, *decode, config=True)
     add_command(commands, _score, *decode, config=True)
     add_allocation(add_command(commands, _bertscore, *decode, config=True))
     add_command(commands, _tune, "task", "system", "name", config=True)
@@ -59,6 +60,15 @@ def _gather(options: Namespace) -> None:
     gather(*_plan_and_decode(options))
 
 
+def _select(options: Namespace) -> None:
+    from fmseq.metrics.outputs import select_outputs
+
+    plan, which = _plan_and_decode(options)
+    decoded = plan.decode(which)
+    rows = select_outputs([decoded.folder / "candidates.jsonl"], decoded.read()["settings"]["select"])
+    write_jsonl(decoded.folder / "selected.jsonl", rows)
+
+
 def _tune(options: Namespace) -> None:
     from fmseq.decoding.tuning import tune
 
@@ -88,27 +98,35 @@ def _bertscore(options: Namespace) -> None:
 def _probe(options: Namespace) -> None:
     from fmseq.benchmarks.speed import speed
     from fmseq.evaluation import probes
-    from fmseq.experiments.tables import SPEED, figure_rows, probe
+    from fmseq.experiments.tables import SPEED, figure_rows, probe, row_stamp
 
     plan, name = load_plan(options, read_sources=False), options.name
     measure = speed if name == SPEED else getattr(probes, name)
     with on_gpus(options, plan):
-        rows = {str(row): measure(plan, row) for row in figure_rows(plan, options.task, name)}
+        rows = {
+            str(row): measure(plan, row) | {"stamp": row_stamp(plan, row)}
+            for row in figure_rows(plan, options.task, name)
+        }
     probe(plan, options.task, name).write({"rows": rows})
 
 
 def _tabulate(options: Namespace) -> None:
+    from fmseq.experiments.tables import table_record
     from fmseq.reporting.formats import write_table
     from fmseq.reporting.tables import columns_of, read_table
 
     plan, task, table = load_plan(options), options.task, options.table
     write_table(plan.results / task / f"{table}.csv", read_table(plan, task, table), columns_of(table))
+    table_record(plan, task, table).write({})
 
 
 def _plot(options: Namespace) -> None:
+    from fmseq.experiments.tables import figure_record
     from fmseq.reporting.figures import plot
 
-    plot(load_plan(options), options.task, options.name)
+    plan = load_plan(options)
+    plot(plan, options.task, options.name)
+    figure_record(plan, options.task, options.name).write({})
 
 
 def _plan_and_decode(options: Namespace) -> tuple["Plan", DecodeId]:

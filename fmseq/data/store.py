@@ -85,5 +85,6 @@ def ensure_tokens(plan: Plan, task: str, system: str) -> None:
     """Run the two data stages unless they are current, for commands that are used without Snakemake."""
     if not plan.data(task).is_current():
         prepare(plan, task)
-    if not plan.tokens(task, system).is_current():
-        tokenize(plan, task, system)
+    for name in plan.timed_with(task, system):
+        if not plan.tokens(task, name).is_current():
+            tokenize(plan, task, name)

@@ -24,6 +24,7 @@ from fmseq.settings import Config, Decode, Recipe, Task, validate
 CHECKPOINT = "checkpoint.pt"
 METRICS = "metrics.jsonl"
 MOST_SHARDS = 64
+FEWEST_SHARD_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ class Plan:
         for name, task in self.config.tasks.items():
             if task.data.corpus:
                 look_up(self._corpora, task.data.corpus, "corpus", f"config: tasks.{name}.data.corpus")
+        for name, system in self.with_folders():
+            folder = Path(str(self.recipe(name, system).folder)).expanduser().resolve()
+            if folder.parent.name == "models" and folder.is_relative_to(self.results.resolve()):
+                raise UserError(f"config for {system} on {name}: folder: the workflow rewrites {folder}; use a copy")
         self._read_sources = read_sources
         self._checksums: dict[str, Json] = {}
         self._folders: dict[str, list[str]] = {}
@@ -145,9 +150,8 @@ class Plan:
     def model(self, task: str, system: str) -> Result:
         recipe, path = self.recipe(task, system), self.results / task / "models" / system / "config.json"
         if recipe.folder:
-            return Result(
-                path, fingerprint(method_version(recipe.method), self._folder(recipe.folder), self.data(task).stamp)
-            )
+            inputs = self._folder(recipe.folder), self.data(task).stamp, self.task(task).normalizer
+            return Result(path, fingerprint(method_version(recipe.method), inputs))
         # Defaults are left out, so that a setting added in a later release makes nothing stale.
         train = recipe.train.model_dump(exclude_defaults=True)
         settings = [
@@ -167,7 +171,12 @@ class Plan:
             other = self.recipe(task, recipe.train.cost_of)
             train = other.train.model_dump(include={"steps", "batch_size", "precision"})
             parts += [other.method, plain(other.model), train]
+            parts += [other.tokenizer.model_dump(exclude_defaults=True)] if other.tokenizer != recipe.tokenizer else []
         return parts
+
+    def timed_with(self, task: str, system: str) -> list[str]:
+        """The systems whose tokens a training needs: its own, and the one whose cost it is given."""
+        return [name for name in (system, self.recipe(task, system).train.cost_of) if name]
 
     def _folder(self, name: str) -> list[str]:
         if name not in self._folders:
@@ -232,6 +241,8 @@ class Plan:
     def shards(self, decode: DecodeId) -> list[Result]:
         """A job for each. Their number cannot follow the rows, as the data may not have been downloaded yet."""
         count = min(MOST_SHARDS, math.ceil(self.passes(decode) / self.config.runtime.shard_passes))
+        if isinstance(rows := self.decode_values(decode).get("rows"), int):
+            count = min(count, math.ceil(max(1, rows) / FEWEST_SHARD_ROWS))
         return [self.shard(decode, number, count) for number in range(1, count + 1)]
 
     def shard(self, decode: DecodeId, number: int, count: int) -> Result:

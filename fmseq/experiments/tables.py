@@ -4,7 +4,7 @@ from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan, Result
 from fmseq.experiments.recipes import look_up
-from fmseq.files import fingerprint
+from fmseq.files import Json, fingerprint, read_record
 
 # Two tables that are not about quality.
 SPEED, SAMPLES = "speed", "samples"
@@ -75,12 +75,36 @@ def probe_needs(plan: Plan, task: str, name: str) -> list[Result]:
     return list(dict.fromkeys([*(plan.model(task, row.system) for row in rows), *filter(None, tuned)]))
 
 
+def row_stamp(plan: Plan, row: DecodeId) -> str:
+    return (plan.decode(row) if row.setting else plan.model(row.task, row.system)).stamp
+
+
 def probe(plan: Plan, task: str, name: str) -> Result:
-    stamps = [
-        (str(row), (plan.decode(row) if row.setting else plan.model(task, row.system)).stamp)
-        for row in figure_rows(plan, task, name)
-    ]
+    stamps = [(str(row), row_stamp(plan, row)) for row in figure_rows(plan, task, name)]
     return Result(plan.results / task / "probes" / f"{name}.json", fingerprint(stamps))
+
+
+def probed(plan: Plan, task: str, name: str) -> Json:
+    """By row, those of a probe's measurements that are still current, even if it lacks others."""
+    path = plan.results / task / "probes" / f"{name}.json"
+    if not path.exists() or name not in plan.config.tables | plan.config.figures:
+        return {}
+    stored, rows = read_record(path)["rows"], figure_rows(plan, task, name)
+    return {str(row): stored[str(row)] for row in rows if stored.get(str(row), {}).get("stamp") == row_stamp(plan, row)}
+
+
+def table_record(plan: Plan, task: str, table: str) -> Result:
+    return _record(plan, task, f"table-{table}", table_results(plan, task, table))
+
+
+def figure_record(plan: Plan, task: str, figure: str) -> Result:
+    return _record(plan, task, f"figure-{figure}", figure_results(plan, task, figure))
+
+
+def _record(plan: Plan, task: str, name: str, results: list[Result]) -> Result:
+    """Keeps the stamp of a file that cannot hold one."""
+    stamps = [(result.path.relative_to(plan.results).as_posix(), result.stamp) for result in results]
+    return Result(plan.results / task / "stamps" / f"{name}.json", fingerprint(stamps))
 
 
 def paths(results: list[Result]) -> list[str]:

@@ -63,8 +63,7 @@ def trained_systems(plan: Plan, target: str) -> list[tuple[str, str]]:
 
 def pilots(plan: Plan, target: str) -> list[Path]:
     """Of the trained systems, and of those whose cost they are given."""
-    pairs = trained_systems(plan, target)
-    pairs += [(task, other) for task, system in pairs if (other := plan.recipe(task, system).train.cost_of)]
+    pairs = [(task, name) for task, system in trained_systems(plan, target) for name in plan.timed_with(task, system)]
     return [plan.pilot(*pair).path for pair in dict.fromkeys(pairs)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import METRICS, Plan
-from fmseq.experiments.tables import SPEED, probe
+from fmseq.experiments.tables import SPEED, probed
 from fmseq.files import Json, read_jsonl
 from fmseq.reporting.evidence import FAILS, HOLDS, NOT_RUN, UNSURE, Claim, Difference, Evidence, NoVerdict, every
 
@@ -18,6 +18,7 @@ ABLATIONS = {
     "self-conditioning": "fmseq-no-self-condition/mbr+steps~10",
     "the time difference": "fmseq/mbr+steps~10+time_difference~0",
 }
+LONG = 1000
 NEAR_A_HALF = (0.25, 0.75)
 # Twice the largest that the paper reports.
 MOST_ANISOTROPY = 0.05
@@ -43,18 +44,22 @@ def speed_up(sampler: str, evidence: Evidence) -> tuple[str, str]:
     match = evidence.compare(ours, full)
     runs = [evidence.compare(row, full) for row in sorted(shorter, key=lambda row: evidence.value(row, "steps"))]
     enough = [run for run in runs if run.matches == HOLDS]
-    needs_them_all = FAILS if enough else HOLDS if all(run.matches == FAILS for run in runs) else UNSURE
+    # Only a long run that fails shows that the steps are needed.
+    is_shown = all(run.matches == FAILS for run in runs) and any(
+        evidence.value(row, "steps") >= LONG for row in shorter
+    )
+    needs_them_all = FAILS if enough else HOLDS if is_shown else UNSURE
     rival = enough[0] if enough else max(runs, key=lambda run: run.means[0])
     reason = f"{match}. DiffuSeq's {'shortest matching' if enough else 'best short'} run: {rival}"
-    timed = probe(evidence.plan, evidence.task, SPEED) if SPEED in evidence.plan.config.tables else None
-    if timed and timed.is_current() and {str(ours), str(full)} <= set(rows := timed.read()["rows"]):
+    if {str(ours), str(full)} <= set(rows := probed(evidence.plan, evidence.task, SPEED)):
         ratio = rows[str(full)]["seconds_per_batch"] / rows[str(ours)]["seconds_per_batch"]
         reason += f". The 2,000 steps took {ratio:.0f} times as long as FMSeq's 10"
     return every(match.matches, needs_them_all), reason
 
 
 def respacing_helps(evidence: Evidence) -> tuple[str, str]:
-    released, respaced = (evidence.row(f"diffuseq/{name}+steps~10") for name in ("released", "respaced"))
+    """Both are DDIM, so nothing else differs."""
+    released, respaced = (evidence.row(f"diffuseq/{name}+steps~10") for name in ("released", "respaced+sampler~ddim"))
     full = evidence.row(DIFFUSEQ)
     evidence.require_learned("diffuseq")
     gain, loss = evidence.compare(respaced, released), evidence.compare(full, released)
@@ -104,7 +109,8 @@ def best_time_difference(evidence: Evidence) -> tuple[str, str]:
 def stays_isotropic(evidence: Evidence) -> tuple[str, str]:
     """The mean is over all pairs of tokens, so it has no sampling error and needs no interval."""
     seeds = evidence.plan.seeded(evidence.rows("fmseq")[0])
-    logs = [evidence.plan.model(evidence.task, row.system).folder / METRICS for row in seeds]
+    models = [evidence.plan.model(evidence.task, row.system) for row in seeds]
+    logs = [model.folder / METRICS for model in models if model.is_current()]
     values = [line["anisotropy"] for log in logs if log.exists() for _, line in read_jsonl(log) if "anisotropy" in line]
     if not values:
         raise NoVerdict(NOT_RUN, "fmseq has no training log")
@@ -117,8 +123,8 @@ def stays_isotropic(evidence: Evidence) -> tuple[str, str]:
 
 
 def straighter(rival: str, evidence: Evidence) -> tuple[str, str]:
-    probed, ours = probe(evidence.plan, evidence.task, "paths"), "fmseq/single+steps~20"
-    if not (probed.is_current() and {ours, rival} <= set(rows := probed.read()["rows"])):
+    rows, ours = probed(evidence.plan, evidence.task, "paths"), "fmseq/single+steps~20"
+    if not {ours, rival} <= set(rows):
         raise NoVerdict(NOT_RUN, f"no paths of both {ours} and {rival}")
     evidence.require_learned("fmseq", "diffuseq")
     first, second = (np.array(rows[name]["straightness"]) for name in (ours, rival))

@@ -1,4 +1,4 @@
-"""The figures. Each is drawn from the records, so a stale one is an error."""
+"""The figures. Each is drawn from those of its records that are current."""
 
 import re
 from collections.abc import Callable
@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fmseq.experiments.plan import METRICS, Plan
-from fmseq.experiments.tables import figure_rows, probe
+from fmseq.experiments.tables import OF_A_TABLE, PROBED, figure_results, figure_rows, probed
 from fmseq.files import Json, atomic, read_jsonl
-from fmseq.reporting.tables import read_table
+from fmseq.reporting.summary import on_disk
 
 BLEU = "BLEU (0 to 1)"
 STYLES = [("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")]
@@ -26,8 +26,18 @@ def draw(plan: Plan, task: str, name: str) -> Figure:
     return figure
 
 
+def has_rows(plan: Plan, task: str, name: str) -> bool:
+    if name in OF_A_TABLE:
+        return bool(on_disk(plan, task, name)[0])
+    if name in PROBED:
+        return bool(probed(plan, task, name))
+    return any(plan.model(task, row.system).is_current() for row in figure_rows(plan, task, name))
+
+
 def plot(plan: Plan, task: str, name: str) -> None:
-    figure = draw(plan, task, name)
+    for result in figure_results(plan, task, name):
+        result.read()
+    figure = draw(plan, task, name) if has_rows(plan, task, name) else Figure()
     for suffix in ("png", "pdf"):
         with atomic(plan.results / task / "figures" / f"{name}.{suffix}") as scratch:
             figure.savefig(scratch, dpi=150)
@@ -81,10 +91,8 @@ class _Drawing:
         self._finish(alone, "ms for one sentence alone", "")
 
     def velocity(self) -> None:
-        probed = self._probed()
-        for axes, (system, values) in zip(
-            self._panels("estimated and true velocity", probed), probed.items(), strict=True
-        ):
+        rows = self._probed()
+        for axes, (system, values) in zip(self._panels("estimated and true velocity", rows), rows.items(), strict=True):
             for shift, (kind, color) in zip(
                 (-0.2, 0.2), {"estimated": self._color(system), "true": "silver"}.items(), strict=True
             ):
@@ -116,9 +124,9 @@ class _Drawing:
         self._finish(bleu, "Minutes", f"Validation {BLEU}, default decode")
 
     def paths(self) -> None:
-        probed = self._probed()
-        panels = self._panels("t-SNE of one source's paths, from noise (○) to text (★)", probed, sharey=False)
-        for axes, (name, values) in zip(panels, probed.items(), strict=True):
+        rows = self._probed()
+        panels = self._panels("t-SNE of one source's paths, from noise (○) to text (★)", rows, sharey=False)
+        for axes, (name, values) in zip(panels, rows.items(), strict=True):
             for points in np.array(values["points"]):
                 (line,) = axes.plot(*points.T, marker=".", linewidth=1)
                 axes.plot(*points[0], "o", markersize=9, markerfacecolor="white", color=line.get_color())
@@ -128,17 +136,17 @@ class _Drawing:
             axes.set_title(title, fontsize="medium")
 
     def _table(self) -> pd.DataFrame:
-        return pd.DataFrame(read_table(self.plan, self.task, self.name))
+        return pd.DataFrame(on_disk(self.plan, self.task, self.name)[1])
 
     def _probed(self) -> Json:
-        return dict(probe(self.plan, self.task, self.name).read()["rows"])
+        return probed(self.plan, self.task, self.name)
 
     def _curves(self, axes: Axes, x: str, y: str) -> None:
         """A model that was imported has no log."""
         for row in figure_rows(self.plan, self.task, self.name):
             model = self.plan.model(self.task, row.system)
-            model.read()
-            log = [line for _, line in read_jsonl(model.folder / METRICS)] if (model.folder / METRICS).exists() else []
+            is_there = model.is_current() and (model.folder / METRICS).exists()
+            log = [line for _, line in read_jsonl(model.folder / METRICS)] if is_there else []
             points = [((line | {"minutes": line["seconds"] / 60})[x], line[y]) for line in log if y in line]
             if points:
                 axes.plot(*zip(*points, strict=True), color=self._color(row.system), label=row.system)

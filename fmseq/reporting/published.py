@@ -3,6 +3,7 @@
 from functools import cache
 
 from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.plan import Plan
 from fmseq.files import HOME, Json
 from fmseq.settings import read_config
 
@@ -26,3 +27,13 @@ def cell_for(task: str, table: str, row: DecodeId) -> Json:
     """A sweep's rows are found by their values, whichever decode is swept."""
     name = str(row).replace(f"/{row.name}+", "/mbr+") if row.split == "valid" else str(row)
     return cells(task, table).get(name, {})
+
+
+def is_as_published(plan: Plan, task: str) -> bool:
+    """Whether the task has the paper's corpus and metrics, and FMSeq its scale."""
+    settings, recipe, paper = plan.task(task), plan.recipe(task, "fmseq"), published()
+    if task not in paper["tables"]["main"]["tasks"] or not settings.data.corpus:
+        return False
+    ours = settings.model_dump() | recipe.model | recipe.train.model_dump()
+    wanted = paper["metrics"] | ({} if recipe.folder else paper["scale"] | {"steps": paper["steps"][task]})
+    return all(ours.get(key) == value for key, value in wanted.items())

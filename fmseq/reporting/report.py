@@ -12,13 +12,12 @@ import jinja2
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.recipes import BUILT_IN_SIZES
-from fmseq.experiments.tables import OF_A_TABLE, SAMPLES, figure_results, probe, row_results
+from fmseq.experiments.tables import OF_A_TABLE, SAMPLES, probed, row_results
 from fmseq.files import HOME, Json, commit, read_jsonl, read_record, write_text
 from fmseq.reporting import claims, formats
-from fmseq.reporting.figures import draw
-from fmseq.reporting.published import STAND_IN, cell_for, published
+from fmseq.reporting.figures import draw, has_rows
+from fmseq.reporting.published import STAND_IN, cell_for, is_as_published, published
 from fmseq.reporting.summary import on_disk, warnings_about
-from fmseq.reporting.tables import status
 from fmseq.settings import read_config
 
 OUTPUTS_SHOWN = 8
@@ -57,15 +56,14 @@ def _section(plan: Plan, task: str) -> Json:
         theirs = [{} if name == SAMPLES else cell_for(beside, name, row) for row in decodes[name]]
         tables[name] = {"rows": rows, "missing": missing, "published": theirs}
     ready = list(dict.fromkeys(itertools.chain(*decodes.values())))
-    seeded = [each for row in ready for each in plan.seeded(row) if plan.scores(each).is_current()]
+    seeded = [each for row in ready for each in plan.seeded(row) if plan.decode(each).is_current()]
     records = [result.read() for row in seeded for result in row_results(plan, row) if result.is_current()]
-    paths = probe(plan, task, "paths") if "paths" in plan.config.figures else None
     return {
         "name": task,
         "size": size,
         "data": data,
         "beside": beside,
-        "is_comparable": beside == task and size == "paper" and bool(plan.task(task).data.corpus) and not data["note"],
+        "is_comparable": is_as_published(plan, task) and not data["note"],
         "claims": claims.verdicts(plan, task),
         "warnings": warnings_about([row for table in tables.values() for row in table["rows"]]),
         "tables": tables,
@@ -74,7 +72,7 @@ def _section(plan: Plan, task: str) -> Json:
             name: image for name in [*OF_A_TABLE, *plan.config.figures] if (image := _figure(plan, task, name))
         },
         "outputs": _outputs(plan, [row for row in decodes.get("main", []) if row.split == "test"]),
-        "forming": paths.read()["rows"] if paths and paths.is_current() else {},
+        "forming": probed(plan, task, "paths"),
         "models": {row.system: plan.model(task, row.system).read() for row in seeded},
         "decode_minutes": sum(plan.decode(row).read()["seconds"] for row in seeded) / 60,
         "signatures": {name: text for record in records for name, text in record["signatures"].items()},
@@ -83,9 +81,7 @@ def _section(plan: Plan, task: str) -> Json:
 
 def _figure(plan: Plan, task: str, name: str) -> str | None:
     """Drawn anew, so that it cannot be older than the tables beside it."""
-    if not (plan.results / task / "figures" / f"{name}.png").exists():
-        return None
-    if not (results := figure_results(plan, task, name)) or status([plan.data(task), *results]):
+    if not ((plan.results / task / "figures" / f"{name}.png").exists() and has_rows(plan, task, name)):
         return None
     image = io.BytesIO()
     draw(plan, task, name).savefig(image, format="png", dpi=120)

@@ -7,16 +7,18 @@ import numpy as np
 
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan, Result
-from fmseq.experiments.tables import SAMPLES, SPEED, probe, row_results, table_rows
+from fmseq.experiments.tables import SAMPLES, SPEED, probed, row_results, table_rows
 from fmseq.files import Json, read_jsonl
 from fmseq.metrics.intervals import interval
 
+SHARED = ["bleu", "rouge_l", "bertscore", "exact_match"]
 SPREAD = ["bleu", "rouge_l", "bertscore", "sacrebleu", "exact_match"]
 COLUMNS = [
     *("system", "setting", "size", "steps", "time_difference", "candidates", "passes"),
     *("bleu", "bleu_low", "bleu_high", "rouge_l", "bertscore", "dist1", "length", "sacrebleu", "exact_match"),
     *("source_bleu", "empty_rate", "parameters", "updates", "train_minutes", "hardware"),
-    *("split", "rows", "shared_rows", "bleu_shared", "chance_bleu", "seeds", *(f"{name}_sd" for name in SPREAD)),
+    *("split", "rows", "shared_rows", *(f"{name}_shared" for name in SHARED), "chance_bleu"),
+    *("seeds", *(f"{name}_sd" for name in SPREAD)),
     *("data_note", "key"),
 ]
 SPEED_COLUMNS = [
@@ -41,13 +43,13 @@ def read_table(plan: Plan, task: str, table: str, rows: list[DecodeId] | None = 
     scored = [sentence_scores(plan, seeds) for seeds in seeded]
     # Rows that were decoded on a part of the split can only be compared on that part.
     shared = min((len(bleu) for bleu, _ in scored), default=0)
-    timings = probe(plan, task, table).read()["rows"] if table == SPEED and rows else {}
+    timings = probed(plan, task, table) if table == SPEED else {}
     table_values = []
     for row, seeds, (bleu, groups) in zip(rows, seeded, scored, strict=True):
-        values = _over_seeds([_one_seed(plan, each, table) for each in seeds]) | timings.get(str(row), {})
+        values = _over_seeds([_one_seed(plan, each, table, shared) for each in seeds]) | timings.get(str(row), {})
         if len(seeds) > 1:
             values["bleu_low"], values["bleu_high"] = interval(bleu.tolist(), groups)
-        values |= name_row(row) | {"shared_rows": shared, "bleu_shared": float(bleu[:shared].mean())}
+        values |= name_row(row) | {"shared_rows": shared}
         table_values.append({column: values.get(column) for column in columns_of(table)})
     return table_values
 
@@ -71,15 +73,23 @@ def status(results: list[Result]) -> str | None:
 
 def row_status(plan: Plan, row: DecodeId, table: str = "") -> str | None:
     seeds = [row] if table in (SPEED, SAMPLES) else plan.seeded(row)
-    results = [each for seed in seeds for each in (plan.model(row.task, seed.system), *row_results(plan, seed, table))]
-    return status([plan.data(row.task), *results, *([probe(plan, row.task, table)] if table == SPEED else [])])
+    results = [plan.data(row.task)]
+    for seed in seeds:
+        results += [plan.model(row.task, seed.system), plan.decode(seed), *row_results(plan, seed, table)]
+    is_timed = table != SPEED or str(row) in probed(plan, row.task, table)
+    return status(results) or (
+        None if is_timed and (plan.decode(row).folder / "selected.jsonl").exists() else "not run"
+    )
 
 
-def _one_seed(plan: Plan, row: DecodeId, table: str) -> Json:
+def _one_seed(plan: Plan, row: DecodeId, table: str, shared: int) -> Json:
     scores, *others = (result.read() for result in row_results(plan, row, table))
     values = plan.model(row.task, row.system).read() | scores | scores["settings"]
     for record in (scores, *others):
         values |= record["metrics"]
+        values |= {
+            f"{name}_shared": fmean(each[:shared]) for name, each in record["sentences"].items() if name in SHARED
+        }
     return values | {"size": plan.task(row.task).size, "data_note": plan.data(row.task).read()["note"]}
 
 

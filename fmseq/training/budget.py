@@ -34,7 +34,7 @@ def settled(plan: Plan, task: str, system: str, team: Team, folder: Path) -> Tra
 def affordable_steps(plan: Plan, task: str, system: str, team: Team) -> int:
     """Two systems take turns, so that a busy machine slows both alike."""
     settings = plan.recipe(task, system).train
-    clocks = [_timed_steps(plan, task, name, team) for name in (system, settings.cost_of) if name]
+    clocks = [_timed_steps(plan, task, name, team) for name in plan.timed_with(task, system)]
     for duration in SECONDS:
         seconds, steps = np.zeros(len(clocks)), np.zeros(len(clocks))
         while team.follow(bool(seconds.min() < duration or steps.min() < LEAST_STEPS)):
