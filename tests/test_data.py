@@ -35,7 +35,7 @@ def prepared(tmp_path, task, settings):
         ("windows.jsonl", CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
         ("blank-lines.jsonl", ("\n \n" + CLEAN.replace("\n", "  \n\n")).encode()),
         ("no-last-newline.jsonl", CLEAN.rstrip().encode()),
-        ("packed.jsonl.gz", gzip.compress(CLEAN.encode())),
+        ("packed.jsonl.gz", gzip.compress(CLEAN.encode(), mtime=0)),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, content):
