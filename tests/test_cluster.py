@@ -13,6 +13,7 @@ import subprocess
 from unittest.mock import patch
 
 import pytest
+import torch
 import yaml
 
 from fmseq.settings import merge
@@ -80,7 +81,13 @@ class Site:
         (self.folder / "holding").unlink()
 
     def has_unbroken_weights(self):
-        unbroken = trained(self.config, {"results": str(self.folder / "unbroken")}) / "model.safetensors"
+        """Sums round differently on another number of threads, so the unbroken run has as many as the job had."""
+        hardware = json.loads((self.folder / MODEL / "config.json").read_text())["hardware"]
+        torch.set_num_threads(int(re.search(r" x(\d+),", hardware)[1]))
+        try:
+            unbroken = trained(self.config, {"results": str(self.folder / "unbroken")}) / "model.safetensors"
+        finally:
+            torch.set_num_threads(1)
         return (self.folder / MODEL / "model.safetensors").read_bytes() == unbroken.read_bytes()
 
 
