@@ -13,7 +13,6 @@ import subprocess
 from unittest.mock import patch
 
 import pytest
-import torch
 import yaml
 
 from fmseq.settings import merge
@@ -57,6 +56,8 @@ class Site:
         self.profile |= {"slurm-init-seconds-before-status-checks": 2, "seconds-between-status-checks": 2}
         self.profile |= {"latency-wait": 2}
         self.profile["set-resources"]["train"] |= {"gpu": 1, "cpus_per_task": 1}
+        # Sums round differently on more threads than the one that this process trains with.
+        self.profile["set-threads"] = {"train": 1}
 
     def start(self, target, **orders):
         (self.folder / "slurm/config.yaml").write_text(yaml.safe_dump(self.profile))
@@ -81,13 +82,7 @@ class Site:
         (self.folder / "holding").unlink()
 
     def has_unbroken_weights(self):
-        """Sums round differently on another number of threads, so the unbroken run has as many as the job had."""
-        hardware = json.loads((self.folder / MODEL / "config.json").read_text())["hardware"]
-        torch.set_num_threads(int(re.search(r" x(\d+),", hardware)[1]))
-        try:
-            unbroken = trained(self.config, {"results": str(self.folder / "unbroken")}) / "model.safetensors"
-        finally:
-            torch.set_num_threads(1)
+        unbroken = trained(self.config, {"results": str(self.folder / "unbroken")}) / "model.safetensors"
         return (self.folder / MODEL / "model.safetensors").read_bytes() == unbroken.read_bytes()
 
 
