@@ -9,7 +9,9 @@ presets:
     preset: muon
     model: {width: 128, layers: 2, heads: 4, feed_forward: 256}
     train: {batch_size: 128, learning_rate: 0.01, ema: 0.98}
-  equal-terms: {preset: small-encoder-decoder, model: {convolution: true}, train: {cost_of: fmseq}}
+  equal-terms: {preset: [small-encoder-decoder, sampled-softmax], model: {convolution: true}, train: {cost_of: fmseq}}
+  sampled-softmax: {model: {softmax_sample: 512}}
+  small-levenshtein: {preset: equal-terms}
   base-network: {model: {width: 512, layers: 6, heads: 8}}
   inverse-sqrt: {train: {schedule: inverse_sqrt, betas: [0.9, 0.98], ema: 0.999, ema_warmup: true}}
   base-training: {preset: inverse-sqrt, train: {steps: 100000, learning_rate: 7.0e-4, warmup: 0.04, epsilon: 1.0e-9}}
@@ -43,6 +45,7 @@ presets:
 
   # Tasks
   benchmark: {benchmark: true, metric: bleu}
+  of-the-demo: {steps_share: 0.5, main: [transformer/verified]}
   every-family:
     baselines:
       [diffuseq, flowseq-hu, transformer, levenshtein,
@@ -65,3 +68,9 @@ presets:
     overrides:
       fmseq: {sizes: {paper: {model: {width: 512, heads: 8}, train: {steps: 300000}}}}
       fmseq-fast: {sizes: {paper: {preset: base-network, train: {steps: 100000}}}}
+
+# A results folder that the first release began keeps these in place of the above, so that nothing in it is retrained.
+first_edition:
+  sampled-softmax: {}
+  small-levenshtein: {model: {layers: 2}, train: {cost_of: fmseq}}
+  of-the-demo: {}

@@ -138,6 +138,13 @@ systems:
       paper:
         preset: [base-network, base-training]
         decodes: {sample: {candidates: 50}, npad: {candidates: 50}, teach: {beam: 4, length_penalty: 0.6}}
+  # The rivals for speed, which CTranslate2 can run: without our convolution, and with a shallow decoder.
+  transformer-plain: {extends: transformer, baseline: true, sizes: {small: {model: {convolution: false}}}}
+  transformer-shallow:
+    extends: transformer-plain
+    baseline: true
+    model: {decoder_layers: 1}
+    sizes: {small: {model: {layers: 3}}, paper: {model: {layers: 12}}}
   levenshtein:
     method: levenshtein
     baseline: true
@@ -145,7 +152,7 @@ systems:
       edit: {iterations: 9, tune: {empty_penalty: [0, 1, 2, 3]}}
     sizes:
       tiny: {decodes: {edit: {tune: {empty_penalty: [0]}}}}
-      small: {model: {layers: 2}, train: {cost_of: fmseq}}
+      small: {preset: small-levenshtein}
       paper:
         preset: [base-network, inverse-sqrt]
         model: {dropout: 0.3}

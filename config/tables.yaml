@@ -166,10 +166,20 @@ tables:
     - t5/greedy+draft~heads
     - t5/greedy+draft~fmseq-fast
     - t5/greedy+draft~editor
+  runtimes:  # Speed-ups are over the first of these that CTranslate2 runs.
+    - transformer-plain/greedy+precision~fp32
+    - transformer-shallow/greedy+precision~fp32
+    - transformer/verified+precision~fp32
+    - t5/greedy+precision~fp32
+    - t5/greedy+draft~source+precision~fp32
+    - editor/search+precision~fp32
+    - ctc/argmax+precision~fp32
+    - fmseq-fast/single+precision~fp32+steps~1
+    - fmseq-fast/single+precision~fp32+steps~4
   iterations: [cmlm/mask-predict+candidates~1+iterations~4+rows~3+trace~True]
 
 # The systems or decodes in each figure.
-# The tables steps, time_difference, speed, nar, likelihood and drafts are drawn too.
+# The tables steps, time_difference, speed, nar, likelihood, drafts and runtimes are drawn too.
 figures:
   velocity: [fmseq, fmseq-no-partial-flow, flowseq-hu]  # Figure 2
   rounding: [fmseq]  # Figure 4
@@ -197,7 +207,7 @@ targets:
     iwslt14: [main, samples, training]
   nar:
     g2p: [nar, likelihood, npad_noise, npad_chains, iterations, drafts]
-    tatoeba: [nar, iterations, drafts]
+    tatoeba: [nar, iterations, drafts, runtimes]
   nar-full:
     wmt14-en-de: [nar, likelihood, npad_noise, npad_chains, iterations]
     wmt14-de-en: [nar]

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         Tokens,
         Vocabulary,
     )
+    from fmseq.runtime.generating import TextGenerator
     from fmseq.training.from_pairs import Pairs
 
 # OpenMP's threads spin for milliseconds while they wait, which on a busy machine starves the one that they wait for.
@@ -58,11 +59,18 @@ def __getattr__(name: str) -> object:
     return getattr(importlib.import_module("fmseq.methods.common.base"), name)
 
 
-def load(folder: str | os.PathLike[str], trust_code: bool = False) -> "Generator":
-    """Open a model folder, such as `results/g2p/models/fmseq`, on a GPU if there is one.
+def load(folder: str | os.PathLike[str], trust_code: bool = False) -> "TextGenerator":
+    """Open a model folder such as `results/g2p/models/fmseq`, an exported folder, or either by its Hugging Face id.
 
-    Code that lies inside a model folder runs only with `trust_code`.
+    A model folder runs in PyTorch, on a GPU if there is one. Code that lies inside it runs only with `trust_code`.
     """
+    from fmseq.runtime import hub
+    from fmseq.runtime.folder import is_exported
+
+    if is_exported(folder := hub.locate(folder)):
+        from fmseq.runtime.exported import Exported
+
+        return Exported(folder)
     # Imported here so that `import fmseq` loads no torch: every cluster job parses the Snakefile again.
     from fmseq.decoding.generator import Generator
 

@@ -1,4 +1,11 @@
 import gc
+import os
+import sys
+
+from fmseq import fork_server
+
+if address := os.environ.pop(fork_server.ADDRESS, None):
+    raise SystemExit(fork_server.submit(address, sys.argv[1:]))
 
 from fmseq.cli import main
 

@@ -84,8 +84,8 @@ class HostBuffers(nn.Module):
 
     _host_buffers: tuple[str, ...] = ()
 
-    def register_host_buffer(self, name: str, tensor: Tensor) -> None:
-        self.register_buffer(name, tensor)
+    def register_host_buffer(self, name: str, tensor: Tensor, persistent: bool = True) -> None:
+        self.register_buffer(name, tensor, persistent)
         self._host_buffers += (name,)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:

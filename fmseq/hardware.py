@@ -41,6 +41,9 @@ class Hardware:
     def autocast(self, cache: bool = True) -> Iterator[None]:
         kind = torch.float16 if self.precision == "fp16" else torch.bfloat16
         is_mixed = self.precision != "fp32"
+        if not (is_mixed or self.is_gpu or torch.is_autocast_enabled("cpu")):
+            yield
+            return
         with self.kernels(), torch.autocast(self.device.type, kind, enabled=is_mixed, cache_enabled=cache):
             yield
 
@@ -79,12 +82,12 @@ class Hardware:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
     def __str__(self) -> str:
-        if self.is_gpu:
-            name = torch.cuda.get_device_name()
-        else:
-            processor = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-            name = f"{processor} x{torch.get_num_threads()}"
+        name = torch.cuda.get_device_name() if self.is_gpu else f"{processor()} x{torch.get_num_threads()}"
         return f"{name}, {self.precision}"
+
+
+def processor() -> str:
+    return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
 
 
 def _cpu_has_bf16() -> bool:

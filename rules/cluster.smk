@@ -5,6 +5,8 @@ Only jobs that run a network go to the queue.
 
 PER_GPU = {"cpus_per_task": "cpus_per_gpu", "mem_mb": "mem_mb_per_gpu"}
 ALL_CORES = 1024
+USUAL_CORES = 8
+SIDE_BY_SIDE = 3
 
 
 def is_small(job):
@@ -13,14 +15,22 @@ def is_small(job):
     return plan.task(job.task).size != "paper" and not (recipe.pretrained or recipe.folder or recipe.init)
 
 
-def threads_of(stage, is_timed=lambda job: False, is_small=lambda job: False):
+def side_by_side(job):
+    """The cores of one of a named target's small models, which end sooner side by side than in turn."""
+    is_one_of_several = set(plan.targets) & set(plan.config.targets) and plan.task(job.task).size != "paper"
+    if not (is_one_of_several and workflow.local_exec) or IN_A_JOB or job.recipe.pretrained:
+        return USUAL_CORES
+    return min(USUAL_CORES, max(1, workflow.cores // SIDE_BY_SIDE))
+
+
+def threads_of(stage, is_timed=lambda job: False, is_small=lambda job: False, cores=lambda job: USUAL_CORES):
     """A job that times something takes all of this machine's cores. On a cluster, the profile decides."""
 
     @exit_on_user_error
     def threads(wildcards):
         if not (job := job_of(stage, wildcards)).runs_a_network or is_small(job):
             return 1
-        return ALL_CORES if is_timed(job) and workflow.local_exec and not IN_A_JOB else 8
+        return ALL_CORES if is_timed(job) and workflow.local_exec and not IN_A_JOB else cores(job)
 
     return threads
 

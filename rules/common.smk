@@ -10,6 +10,7 @@ from pathlib import Path
 
 from snakemake.io import flag
 
+from fmseq import fork_server, gpus
 from fmseq.errors import UserError
 from fmseq.experiments import loading
 from fmseq.experiments.config import SETTING
@@ -112,5 +113,8 @@ def check_before_any_job():
     flags = {"train": "train", "pilot_model": "train", "decode": "decode"}
     jobs = [f"--{flags[job.name]}={'/'.join(job.wildcards)}" for job in workflow.dag.needrun_jobs() if job.name in flags]
     check = [sys.executable, "-m", "fmseq", "check", "--jobs", *jobs, *([] if workflow.local_exec else ["--cluster"])]
+    # On a GPU, jobs are long enough to pay for their own start.
+    if jobs and workflow.local_exec and sys.platform == "linux" and not (CONDA or gpus.is_present()):
+        os.environ[fork_server.ADDRESS] = fork_server.start()
     if jobs and subprocess.run(check).returncode:
         sys.exit(1)

@@ -43,7 +43,7 @@ rule train:
         log_of(ModelJob),
     conda:
         "../envs/fmseq.yaml"
-    threads: threads_of(ModelJob, is_timed=lambda job: job.recipe.train.minutes)
+    threads: threads_of(ModelJob, is_timed=lambda job: job.recipe.train.minutes, cores=side_by_side)
     resources:
         **sized_to_its_work("train"),
     params:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 from fmseq.cli import main
@@ -24,6 +25,7 @@ def pytest_collection_modifyitems(items):
         "deepspeed",
         "selftest",
         "device",
+        "export",
         "learning",
         "methods",
         "installing",
@@ -91,7 +93,11 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def reverser(tmp_path_factory):
     """The folder of a model that was trained to reverse digits. Its task's data lies in `../../data`."""
-    folder = tmp_path_factory.mktemp("reverser")
-    config = reversal_config(folder, rows=6000, model={"width": 48, "norm": "pre"}, train={"steps": 1200})
-    assert main(["train", "reverse", "fmseq", "--configfile", str(write_config(folder, config))]) == 0
-    return folder / "results" / "reverse" / "models" / "fmseq"
+    base = tmp_path_factory.getbasetemp()
+    (folder := (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "reverser").mkdir(exist_ok=True)
+    model = folder / "results" / "reverse" / "models" / "fmseq"
+    with FileLock(folder / "lock"):  # The first worker trains it for all.
+        if not (model / "config.json").exists():
+            config = reversal_config(folder, rows=6000, model={"width": 48, "norm": "pre"}, train={"steps": 1200})
+            assert main(["train", "reverse", "fmseq", "--configfile", str(write_config(folder, config))]) == 0
+    return model

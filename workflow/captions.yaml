@@ -66,6 +66,11 @@ tables:
     text: >-
       Test split. A pass keeps the drafted tokens that greedy search would have written and adds one, so every row but
       a relaxed one has greedy search's text. Passes count the drafter's too. The heads run inside a pass.
+  runtimes:
+    title: Runtimes
+    text: >-
+      From text to text on one thread of a CPU, all in one job and in turn. The latency is the median for one sentence,
+      and a batch has 32. Speed-ups are over the first system in CTranslate2, at its faster precision.
   iterations:
     title: Samples of Mask-Predict
     text: The first sources of the test split, after each iteration. The next one masks and rewrites what is in brackets.
@@ -77,6 +82,7 @@ figures:
   steps: The main metric against sampling steps, on the rows that all of these decodes share.
   time_difference: The main metric on the validation split against the time difference.
   speed: The main metric against measured time. Up and to the left is better.
+  runtimes: The main metric against measured time. Hollow marks are int8. Up and to the left is better.
   velocity: >-
     The size of the estimated velocity on each part of the canvas, over t = 0.25, 0.5, 0.75 and 1, on validation pairs.
     The source never moves, so its true velocity is zero. With partial flow nothing trains or uses the estimate there.

@@ -37,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
             return 1
+        except ModuleNotFoundError as error:
+            log.error("this needs the package %s, which is not installed; a plain install of fmseq has all", error.name)
+            return 1
         except KeyboardInterrupt as interrupt:
             log.error("interrupted%s", f": {interrupt}" if interrupt.args else "")
             return 130

@@ -28,7 +28,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--json", nargs="?", const="-", metavar="FILE", help="write the figures; default: print them")
 
     parser = add_command(commands, bench, config=True)
-    parser.add_argument("name", choices=["sampling", "training", "mbr"])
+    parser.add_argument("name", choices=["sampling", "training", "mbr", "runtimes"])
     parser.add_argument("--task", default="qqp")
     parser.add_argument("--system", default="fmseq")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto", help="ours; theirs is fp32")
@@ -66,6 +66,11 @@ def bench(options: Namespace) -> None:
     from fmseq.data.pairs import read_pairs
     from fmseq.stages.prepare import Prepare
 
+    if options.name == "runtimes":
+        from fmseq.benchmarks.runtimes import at_base_size
+
+        print_values({"benchmark": options.name} | at_base_size(options.rows), options.json)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         data = Prepare(load_plan(options, changes={"results": scratch}), options.task).build()
         pairs = list(read_pairs(data.file("test")))

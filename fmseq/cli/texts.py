@@ -1,15 +1,17 @@
 """Commands that work on files of text and need no config."""
 
+import json
 import logging
 import sys
-from argparse import ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import get_args
 
 from fmseq.cli import pairs, scoring
 from fmseq.cli.options import Commands, add_command, positive
-from fmseq.files import open_bytes, write_jsonl
+from fmseq.files import Json, open_bytes, write_jsonl
 from fmseq.settings.base import MetricName
 
 log = logging.getLogger(__name__)
@@ -31,15 +33,24 @@ _DECODE_FLAGS = {
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, generate)
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a model folder, as results/g2p/models/fmseq")
+    parser.add_argument("model", metavar="MODEL", help="a model folder, an exported one, or a Hugging Face id")
     parser.add_argument(
         "file", metavar="FILE", type=Path, nargs="?", help="a source on each line; standard input by default"
     )
-    for name, kind in _DECODE_FLAGS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="default: as in the model's config.json")
-    parser.add_argument("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other one")
+    _add_decode_flags(parser)
+    parser.add_argument("--n-best", type=positive, metavar="N", help="on each line, a JSON list of texts and scores")
     parser.add_argument("--encoding", help="of the input; default: utf-8")
-    parser.add_argument("--trust-code", action="store_true", help="let a method's code inside a model folder run")
+
+    parser = add_command(commands, export)
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a model folder")
+    parser.add_argument("out", metavar="OUT", type=Path, help="the folder to write")
+    parser.add_argument("--format", choices=["onnx", "ctranslate2"], default="onnx")
+    parser.add_argument("--int8", action="store_true", help="smaller, and for a large model faster")
+    parser.add_argument(
+        "--check", type=Path, metavar="PAIRS", help="to check and score it on; default: the task's validation rows"
+    )
+    _add_decode_flags(parser)
+    pairs.add_reading(parser)
 
     parser = add_command(commands, mbr)
     parser.add_argument(
@@ -63,17 +74,45 @@ def register(commands: Commands) -> None:
 
 def generate(options: Namespace) -> None:
     """Write one line of output for each line of input."""
-    from fmseq.decoding.generator import Generator
-    from fmseq.decoding.streaming import line_batches
+    import fmseq
+    from fmseq.runtime.streaming import line_batches
 
-    flags = {name: value for name in _DECODE_FLAGS if (value := getattr(options, name)) is not None}
-    generator, encoding = Generator.load(options.model, options.trust_code), pairs.reading_of(options).encoding
-    settings = generator.model.decoding(dict(options.set) | flags)
+    generator, encoding = fmseq.load(options.model, options.trust_code), pairs.reading_of(options).encoding
     with open_bytes(options.file) if options.file else nullcontext(sys.stdin.buffer) as file:
         batches = line_batches(file, str(options.file or "standard input"), encoding)
-        for outputs in generator.stream(batches, settings, "line {}", 1):
+        for outputs in generator.stream(batches, _decode_values(options), options.n_best, "line {}", 1):
+            if options.n_best:
+                outputs = [json.dumps([each._asdict() for each in row], ensure_ascii=False) for row in outputs]
             sys.stdout.writelines(" ".join(output.splitlines()) + "\n" for output in outputs)
             sys.stdout.flush()
+
+
+def export(options: Namespace) -> None:
+    """Write a folder that runs without PyTorch, and check that it gives the model's texts."""
+    from fmseq.data.pairs import read_pairs
+    from fmseq.decoding.generator import Generator
+    from fmseq.exporting.export import CHECKED_ROWS, Options, export
+
+    generator, rows = Generator.load(options.model, options.trust_code), []
+    if options.check:
+        rows = [
+            (x.source, x.references[0])
+            for x in islice(filter(None, pairs.rows_in([options.check], options)), CHECKED_ROWS)
+        ]
+    elif (valid := options.model.resolve().parent.parent / "data" / "valid.jsonl").is_file():
+        rows = list(islice(read_pairs(valid), CHECKED_ROWS))
+    export(generator, options.out, Options(options.format, options.int8, _decode_values(options)), rows, options.model)
+
+
+def _add_decode_flags(parser: ArgumentParser) -> None:
+    for name, kind in _DECODE_FLAGS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="default: as in the model's config.json")
+    parser.add_argument("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other one")
+    parser.add_argument("--trust-code", action="store_true", help="let a method's code inside a model folder run")
+
+
+def _decode_values(options: Namespace) -> Json:
+    return dict(options.set) | {name: value for name in _DECODE_FLAGS if (value := getattr(options, name)) is not None}
 
 
 def _setting(text: str) -> tuple[str, object]:

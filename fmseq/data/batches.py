@@ -14,7 +14,6 @@ from fmseq.devices import CPU, Mirrored, upload
 
 # Rows are sorted by length within pools of this many batches: little padding, yet different batches in each epoch.
 POOL_BATCHES = 50
-MAX_PADDING_SHARE = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -107,20 +106,3 @@ def training_batches(positions: np.ndarray, batch_size: int, seed: int, step: in
     while True:
         yield from epoch_batches(positions, batch_size, seed, epoch)[offset:]
         epoch, offset = epoch + 1, 0
-
-
-def micro_batches(positions: np.ndarray, limit: int, ranks: int = 1) -> list[np.ndarray]:
-    """Group the indices of `positions` by length, so that no padded group exceeds `limit` unless it is one row.
-
-    A group also ends where its padding would cost more than another micro-batch. With several `ranks`, the
-    limit holds for each one's share, `group[rank::ranks]`.
-    """
-    order = np.argsort(-positions, kind="stable")
-    groups = []
-    while len(order):
-        longest = max(1, int(positions[order[0]]))
-        padding = np.cumsum(longest - positions[order[: limit // longest * ranks]])
-        count = max(ranks, int(np.sum(padding <= limit * ranks * MAX_PADDING_SHARE)))
-        groups.append(order[:count])
-        order = order[count:]
-    return groups

@@ -38,13 +38,13 @@ class WordPiece:
 
         self._pieces = [f" {symbol}".replace(" ##", "") for symbol in state["symbols"]]
         ids = {symbol: index for index, symbol in enumerate(state["symbols"])}
-        self._model = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids, unk_token="[UNK]"))
-        self._model.normalizer = tokenizers.normalizers.BertNormalizer()
-        self._model.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        self.model = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids, unk_token="[UNK]"))
+        self.model.normalizer = tokenizers.normalizers.BertNormalizer()
+        self.model.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
         self.vocabulary = Vocabulary(len(self._pieces), *(ids[token] for token in BERT_RESERVED))
 
     def encode(self, texts: list[str], target: bool) -> list[list[int]]:
-        return [encoding.ids for encoding in self._model.encode_batch_fast(texts)]
+        return [encoding.ids for encoding in self.model.encode_batch_fast(texts)]
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         normalize, piece = normalizer("bert"), self._pieces.__getitem__

@@ -31,6 +31,8 @@ from fmseq.settings.data import TokenizerSettings
 
 SENTENCEPIECE_SAMPLE = 1_000_000
 SENTENCEPIECE_SIZE = 8000
+# For a list, SentencePiece starts threads, which takes as long as so many sentences.
+FEW = 64
 
 
 class _Codec(Protocol):
@@ -44,7 +46,7 @@ class Tokenizer:
     """Text to ids and back. Text that looks like a special token, such as "[SEP]", stays text."""
 
     def __init__(self, state: Json) -> None:
-        self._state = state
+        self.state = state
         self.normalize = normalizer(state["normalizer"])
         self._codec = _CODECS.get(state["kind"], _Symbols)(state)
         self.features = Features(**state["features"]) if "features" in state else None
@@ -69,10 +71,10 @@ class Tokenizer:
         return cls(read_record(folder / "tokenizer.json"))
 
     def with_features(self, features: Features) -> "Tokenizer":
-        return Tokenizer(self._state | {"features": asdict(features)})
+        return Tokenizer(self.state | {"features": asdict(features)})
 
-    def save(self, folder: Path) -> None:
-        write_text(folder / "tokenizer.json", json_line(self._state))
+    def save(self, folder: Path, name: str = "tokenizer.json") -> None:
+        write_text(folder / name, json_line(self.state))
 
     def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
         if self.features and not target:
@@ -86,7 +88,7 @@ class Tokenizer:
 
     def unknown_symbols(self, sources: Iterable[str]) -> list[str]:
         """The characters that become the unknown token, or the words if those are the tokens."""
-        kind = "words" if self._state["kind"] == "words" else "characters"
+        kind = "words" if self.state["kind"] == "words" else "characters"
         symbols = list(
             dict.fromkeys(each for text in sources for each in _split(composed(self.clean_source(text)), kind))
         )
@@ -143,9 +145,14 @@ def _piece(name: str) -> str:
     return f"\ufdd0{name}"  # a Unicode noncharacter, reserved for a program's internal use
 
 
+def reserved_names() -> list[str]:
+    return [_piece(name) for name in SPECIAL_TOKENS]
+
+
 def _learn_subwords(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
-    reserved = [_piece(name) for name in SPECIAL_TOKENS]
-    return subwords.learn(pairs, None if settings.size == "auto" else settings.size, reserved, settings.byte_fallback)
+    return subwords.learn(
+        pairs, None if settings.size == "auto" else settings.size, reserved_names(), settings.byte_fallback
+    )
 
 
 class _Subwords(subwords.Subwords):
@@ -193,9 +200,11 @@ class _SentencePiece:
         self.vocabulary = Vocabulary(self._model.vocab_size())
 
     def encode(self, texts: list[str], target: bool) -> list[list[int]]:
-        return list(self._model.encode(texts))
+        return [self._model.encode(text) for text in texts] if len(texts) < FEW else list(self._model.encode(texts))
 
     def decode(self, rows: list[list[int]]) -> list[str]:
+        if len(rows) < FEW:
+            return [self._model.decode(ids) if ids else "" for ids in rows]
         texts = iter(self._model.decode([ids for ids in rows if ids]) if any(rows) else [])
         return [next(texts) if ids else "" for ids in rows]
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from fmseq.data.batches import Tokens, micro_batches
+from fmseq.data.batches import Tokens
+from fmseq.data.grouping import micro_batches
 from fmseq.data.pairs import Pair
 from fmseq.devices import upload
 from fmseq.errors import UserError

@@ -113,6 +113,10 @@ class Task(SizedLayer):
     """The targets' language, for Moses's tokenizer."""
     systems: list[Name] | None = None
     baselines: list[Name] = []
+    main: list[SystemAndSetting] = []
+    """Further rows of the main table. Even a target without baselines trains them."""
+    steps_share: Annotated[float, Field(gt=0)] = 1
+    """Multiplies the built-in `train.steps` of size `small`. A user's own number stands as it is."""
     seeds: Annotated[int, Field(ge=1, le=100)] | Annotated[list[Seed], Field(min_length=1, max_length=100)] = 1
     overrides: dict[Name, Override] = {}
 
@@ -190,6 +194,9 @@ class Config(Strict):
     rehearsal: Rehearsal | None = None
     corpora: dict[Name, Corpus] = {}
     presets: dict[Name, Json] = {}
+    edition: Literal[1, 2] = 2
+    """Of the built-in recipes. Unless it is set, a results folder keeps the one that it was begun with."""
+    first_edition: dict[Name, Json] = {}
     sizes: dict[Name, Layer]
     systems: dict[Name, System]
     tasks: dict[TaskName, Task]

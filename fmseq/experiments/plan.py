@@ -12,6 +12,7 @@ import yaml
 from fmseq.errors import UserError
 from fmseq.experiments.config import Config, NamedDecode, Recipe, Task
 from fmseq.experiments.decodes import DecodeId, plain
+from fmseq.experiments.editions import with_edition
 from fmseq.experiments.inputs import Inputs
 from fmseq.experiments.lineage import parents
 from fmseq.experiments.loading import SNAPSHOT, Keys, built_in, leaves, with_presets
@@ -27,7 +28,7 @@ WORK_OF_A_GPU = 3e9
 class Plan:
     def __init__(self, values: Mapping[str, Any], in_a_job: bool = False) -> None:
         """In a job the prepared data stands for the raw files, which a compute node may not reach."""
-        self.values, self.in_a_job = dict(values), in_a_job
+        self.values, self.in_a_job = with_edition(values), in_a_job
         expanded, self.origins = with_presets(self.values)
         self.config = validate(Config, expanded, "config")
         check_names(self.config)
@@ -44,7 +45,7 @@ class Plan:
     @cached_property
     def users_keys(self) -> set[Keys]:
         """The key paths whose values differ from the built-in config."""
-        ours = dict(leaves(built_in()))
+        ours = dict(leaves(with_edition(built_in() | {"edition": self.config.edition})))
         return {keys for keys, value in leaves(self.values) if keys not in ours or ours[keys] != value}
 
     def save_snapshot(self) -> dict[str, str]:

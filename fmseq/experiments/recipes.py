@@ -1,14 +1,14 @@
 """Merging the config's layers into one recipe for each system on each task."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, reduce
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from fmseq.errors import UserError
 from fmseq.experiments.config import Config, Layer, NamedDecode, Override, Recipe, Rehearsal, SizedLayer
 from fmseq.experiments.lineage import for_seed, grid_points, heads_of, linked
-from fmseq.experiments.loading import Keys, built_in, with_presets
+from fmseq.experiments.loading import Keys, built_in, leaves, with_presets
 from fmseq.experiments.own_tasks import DEFAULT_SYSTEM, PAPERS_SYSTEM, has_default_system
 from fmseq.files import Json
 from fmseq.registry import copies_characters, method_defaults
@@ -76,6 +76,11 @@ def check_names(config: Config) -> None:
                 f"config: tasks.{name}.size: results/{name} is kept for size {size}; "
                 f"to run it at size {task.size}, also set `results:` to another folder"
             )
+
+
+@cache
+def _built_in_values() -> dict[Keys, object]:
+    return dict(leaves(built_in()))
 
 
 @cache
@@ -197,6 +202,8 @@ def _recipe(config: Config, task_name: str, system_name: str, trial: Layer | Non
     size, late = layers.size[1], [*late, trial] if trial else late
     values = _merged([size, *early, *of_the_task, *late], [size, *early[1::2]], place)
     values["system"] = system_name
+    if task.size == "small":
+        _scale_built_in_steps(values, layers, task.steps_share)
     values["tokenizer"] = ({"kind": "auto", "size": "auto"} if is_own else {}) | values.get("tokenizer", {})
 
     # A size or a task changes a decode of the systems that have it, and gives it to no other.
@@ -225,6 +232,14 @@ def _recipe(config: Config, task_name: str, system_name: str, trial: Layer | Non
         values["tokenizer"]["verbatim"] = True
     recipe = validate(Recipe, values, place)
     return recipe if recipe.trains else recipe.model_copy(update={"model": {}, "train": TrainSettings()})
+
+
+def _scale_built_in_steps(values: Json, layers: Layers, share: float) -> None:
+    for keys in [("train",), ("heads", "train")]:
+        train = reduce(lambda part, key: part.get(key, {}), keys, values)
+        ours = [_built_in_values().get((*place, *keys, "steps")) for place, _ in layers.in_order]
+        if f"{keys[0]}.steps" in values["sized"] and train.get("steps", 0) in ours:
+            train["steps"] = max(1, round(share * train["steps"]))
 
 
 def _merged(layers: list[Layer], of_sizes: list[Layer], place: str) -> Json:

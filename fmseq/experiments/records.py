@@ -17,6 +17,8 @@ class DataRecord(Record):
     metric_set: Units = "paper"
     default_metric: MetricName = "bleu"
     """The main metric unless the task names one. It is kept here so that no upgrade changes it under stored results."""
+    edition: int = 1
+    """Of the built-in recipes."""
     statistics: dict[str, SplitStatistics] = {}
     dropped: dict[str, int] = {}
     remarks: list[str] = []

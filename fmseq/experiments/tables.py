@@ -11,21 +11,21 @@ from fmseq.experiments.own_tasks import (
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.recipes import ancestry, look_up
 
-SPEED, NAR, LIKELIHOOD, DRAFTS = "speed", "nar", "likelihood", "drafts"
+SPEED, NAR, LIKELIHOOD, DRAFTS, RUNTIMES = "speed", "nar", "likelihood", "drafts", "runtimes"
 # The tables of texts, and those that are not about quality: they show the first seed, and need no BERTScore.
 OF_TEXTS = ("samples", "iterations")
-OF_ONE_SEED = (SPEED, *OF_TEXTS)
+OF_ONE_SEED = (SPEED, RUNTIMES, *OF_TEXTS)
 # The figures that draw the table of the same name.
-OF_A_TABLE = ("steps", "time_difference", SPEED, NAR, LIKELIHOOD, DRAFTS)
+OF_A_TABLE = ("steps", "time_difference", SPEED, NAR, LIKELIHOOD, DRAFTS, RUNTIMES)
 # The figures and tables that run a network for a measurement of their own.
-TIMED = (SPEED, NAR)
+TIMED = (SPEED, NAR, RUNTIMES)
 PROBED = ("velocity", "rounding", "paths", LIKELIHOOD, *TIMED)
 
 
 def table_rows(plan: Plan, task: str, table: str) -> list[DecodeId]:
     """A table's decodes. `fmseq/mbr` is that decode's grid on the test split; `fmseq/valid/mbr` is its sweep."""
     entries = _entries_for(plan, task, table, look_up(plan.config.tables, table, "table"))
-    entries += _added(plan, task) if table == "main" else []
+    entries += [*plan.task(task).main, *_added(plan, task)] if table == "main" else []
     return _decodes(plan, task, entries, f"config: tables.{table}")
 
 

@@ -7,12 +7,13 @@ from fmseq.data.batches import Batch, Tokens
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import download, upload
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import Iterations, Parallel, ParallelDecoding
+from fmseq.methods.common.parallel import Iterations, Parallel
 from fmseq.methods.common.tokenwise import NetworkSettings, source_indices
 from fmseq.nn.lengths import LengthPredictor
 from fmseq.nn.noise import Noise
 from fmseq.nn.stacks import Memory
 from fmseq.sampling.mask_predict import lowest, mask_predict
+from fmseq.settings.samplers import ParallelDecoding
 
 
 class MaskPredictDecoding(ParallelDecoding):
@@ -37,7 +38,7 @@ class Cmlm(Parallel):
         masked = lowest(context.noise.host.uniform("mask", target.ids.shape[1]), target.host.visible, counts)
         states = self._states(target, upload(masked, target.device), self.network.decoder.cache_source(source))
         return {
-            "tokens": self.token_loss(states, target, masked),
+            "tokens": self.token_loss(states, target, context, masked),
             "length": self.per_token(-self.lengths.log_prob(source, target.lengths)),
         }
 

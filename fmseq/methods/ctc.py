@@ -13,25 +13,20 @@ from fmseq.data.batches import Batch, Tokens
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.methods.common import alignments
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import ParallelDecoding
-from fmseq.methods.common.tokenwise import Tokenwise, TokenwiseSettings, source_indices
+from fmseq.methods.common.tokenwise import SoftmaxSettings, Tokenwise, source_indices
 from fmseq.nn.encoder_decoder import EncoderDecoder
 from fmseq.nn.noise import Noise
 from fmseq.nn.transformer import StackSettings
 from fmseq.sampling.categorical import sample_categorical
+from fmseq.sampling.prefix_search import collapse
+from fmseq.settings.samplers import CtcDecoding
 
 log = logging.getLogger(__name__)
 
 
-class CtcSettings(StackSettings, TokenwiseSettings):
+class CtcSettings(StackSettings, SoftmaxSettings):
     split: Annotated[int, Field(ge=1, le=16)] = 3
     """The upsampling factor: frames for each source token, BOS and EOS included."""
-
-
-class CtcDecoding(ParallelDecoding):
-    """Settings of CTC decoding. The first candidate takes each frame's argmax, and the others sample."""
-
-    temperature: Annotated[float, Field(gt=0)] = 0.7
 
 
 class Ctc(Tokenwise):
@@ -47,7 +42,15 @@ class Ctc(Tokenwise):
         self.register_host_buffer("dropped", torch.tensor(0))
 
     def fit_tokens(self, batches: Iterable[Batch]) -> None:
-        self.dropped.fill_(sum(int((~self._fits(batch)).sum()) for batch in batches))
+        counts, dropped = torch.zeros(self.vocabulary.size, dtype=torch.long), 0
+        for batch in batches:
+            counts, dropped = (
+                counts + self.target_counts([batch], len(counts)),
+                dropped + int((~self._fits(batch)).sum()),
+            )
+        self.dropped.fill_(dropped)
+        if self.vocabulary_sample:
+            self.vocabulary_sample.fit(counts, self.settings.softmax_sample)
         if self.dropped:
             log.warning(
                 "ctc: %d training targets need more frames than model.split gives, and are dropped", self.dropped
@@ -60,25 +63,30 @@ class Ctc(Tokenwise):
         return (source_lengths.clip(max=self.source_limit) + 2) * (1 + self.settings.split)
 
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
-        logits, frames = self._logits(batch.source)
-        target, fits = self.truncate(batch.target), self._fits(batch)
-        labels = Tokens(target.ids, target.lengths * fits)
-        costs = alignments.negative_log_likelihood(logits.log_softmax(-1), frames, labels, self.vocabulary.blank)
+        states, frames = self._states(batch.source)
+        target, fits, blank = self.truncate(batch.target), self._fits(batch), self.vocabulary.blank
+        if self.vocabulary_sample:
+            classes, ids = alignments.own_classes(target, blank)
+            draws = context.shared_uniform(self.vocabulary.size)
+            log_probs, blank = self.vocabulary_sample.log_probs(states, self.network.embedding, classes, draws), 0
+        else:
+            log_probs, ids = self.network.logits(states).log_softmax(-1), target.ids
+        costs = alignments.negative_log_likelihood(log_probs, frames, Tokens(ids, target.lengths * fits), blank)
         return {"alignment": self.per_token(costs * fits)}
 
     def generate(self, sources: Sources, settings: CtcDecoding, noise: Noise) -> list[Candidate]:
-        logits, frames = self._logits(sources.tokens)
+        states, frames = self._states(sources.tokens)
         owners, count = source_indices(sources.tokens, settings.candidates), settings.candidates
-        log_probs = self.mask_special(logits).log_softmax(-1)[owners]
+        log_probs = self.mask_special(self.network.logits(states)).log_softmax(-1)[owners]
         paths = Tokens(log_probs.argmax(-1), frames[owners])
         if count > 1:
-            uniform = noise.uniform("frames", logits.shape[1]).flatten()
+            uniform = noise.uniform("frames", states.shape[1]).flatten()
             drawn = sample_categorical(log_probs.flatten(0, 1) / settings.temperature, uniform).view_as(paths.ids)
             drawn[::count] = paths.ids[::count]
             paths = Tokens(drawn, paths.lengths)
         scores = log_probs.gather(2, paths.ids[..., None])[..., 0].where(paths.visible, 0).sum(-1).tolist()
         return [
-            Candidate(alignments.collapse(path, self.vocabulary.blank), scores[row], 0 if row % count else 1)
+            Candidate(collapse(path, self.vocabulary.blank), scores[row], 0 if row % count else 1)
             for row, path in enumerate(paths.tolist())
         ]
 
@@ -86,9 +94,9 @@ class Ctc(Tokenwise):
         frames = self.with_bos_eos(batch.source).lengths * self.settings.split
         return alignments.min_frames(self.truncate(batch.target)) <= frames
 
-    def _logits(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
-        """The logits at each frame, and each row's number of frames."""
+    def _states(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        """The decoder's state at each frame, and each row's number of frames."""
         source, decoder = self.network.read(self.with_bos_eos(tokens)), self.network.decoder
         inputs = self.split(source.states).unflatten(-1, (self.settings.split, -1)).flatten(1, 2)
         visible = source.visible.repeat_interleave(self.settings.split, 1)
-        return self.network.logits(decoder.parallel(inputs, visible, decoder.cache_source(source))), visible.sum(-1)
+        return decoder.parallel(inputs, visible, decoder.cache_source(source)), visible.sum(-1)

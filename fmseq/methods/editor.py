@@ -6,7 +6,7 @@ as it is or with its capital or leading space changed. A token that no frame kee
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -17,35 +17,29 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fmseq.data.batches import Batch, Tokens, first_occurrences
-from fmseq.data.verbatim import CAPITAL, LARGEST_ID, SPACED, STYLES
+from fmseq.data.verbatim import LARGEST_ID, STYLES
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import Packing, download
 from fmseq.files import Json
 from fmseq.methods.common import alignments
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import ParallelDecoding
 from fmseq.methods.common.tokenwise import Tokenwise, TokenwiseSettings, source_indices
 from fmseq.nn.noise import Noise
 from fmseq.nn.pretrained import Architecture, key_mask, load_weights
 from fmseq.nn.sampled_softmax import IMPOSSIBLE
 from fmseq.nn.stacks import Encoder, add_positions
 from fmseq.nn.transformer import StackSettings
-from fmseq.sampling import prefix_search as ctc
 from fmseq.sampling.categorical import sample_categorical
+from fmseq.sampling.editing import BLANK, CHANGES, KEEP, LABELS_TRIED, UNWRITABLE, WRITTEN, Editing, kept, writable
+from fmseq.settings.samplers import SAMPLING_TEMPERATURE, EditorDecoding
 
 log = logging.getLogger(__name__)
 
-# A frame's labels: the blank, a KEEP for each change of style, a token that cannot be written, and those that can.
-CHANGES = (0, SPACED, CAPITAL)
-BLANK, KEEP, UNWRITABLE, WRITTEN = 0, 1, 1 + len(CHANGES), 2 + len(CHANGES)
 FRAME_WIDTH = 128
 # A token is told which of so many neighbours on each side equal it. A small encoder is slow to learn that.
 NEIGHBOURS = 8
 # At the start, a frame all but surely leaves the source as it is.
 FIRST_ODDS = 3.0
-SAMPLING_TEMPERATURE = 0.7
-# The search tries so many of a frame's labels, and none with less than this share of the best one's probability.
-LABELS_TRIED, LEAST_SHARE = 6, 0.01
 
 
 class EditorSettings(StackSettings, TokenwiseSettings):
@@ -53,15 +47,6 @@ class EditorSettings(StackSettings, TokenwiseSettings):
     """For each source token. One less is the most tokens that can be inserted between two kept ones."""
     architecture: Architecture | None = None
     """That of the `pretrained` encoder, which then replaces the sizes."""
-
-
-class EditorDecoding(ParallelDecoding):
-    """The first candidate is searched for, and the others sample a label in each frame."""
-
-    beam: Annotated[int, Field(ge=1, le=100)] = 8
-    """Of the prefix search, which takes no further pass. 1 takes each frame's likeliest label."""
-    keep_bonus: float = 0.0
-    blank_penalty: float = 0.0
 
 
 class Editor(Tokenwise):
@@ -80,16 +65,14 @@ class Editor(Tokenwise):
             self.encoder.pooler = None
             # Frozen, so that a word that the pairs lack stays like those that they have.
             self.embedding = self.encoder.get_input_embeddings().requires_grad_(False)
-            self._marks, width = settings.architecture.marks, self.encoder.config.hidden_size
+            self.marks, width = settings.architecture.marks, self.encoder.config.hidden_size
         else:
             self.encoder, self.embedding = Encoder(settings), nn.Embedding(vocabulary.size, settings.width)
-            self._marks, width = [vocabulary.start, vocabulary.end], settings.width
+            self.marks, width = [vocabulary.start, vocabulary.end], settings.width
         self.styles = nn.Parameter(torch.zeros(STYLES, self.embedding.embedding_dim))
         self.repeats = nn.Parameter(torch.zeros(2 * NEIGHBOURS + 1, self.embedding.embedding_dim))
 
-        # With another tokenizer, any token can be written, and none has a style.
-        plain = set(range(vocabulary.size)) - vocabulary.reserved
-        written = sorted(plain if vocabulary.written is None else {vocabulary.pad, *vocabulary.written})
+        written, self._editing = writable(vocabulary), Editing(vocabulary, settings.frames, self.marks)
         self.register_buffer("written", torch.tensor(written), persistent=False)
         inner = min(width, FRAME_WIDTH)
         self.split, self.norm = nn.Linear(width, settings.frames * inner), nn.LayerNorm(inner)
@@ -115,7 +98,7 @@ class Editor(Tokenwise):
     def fit_tokens(self, batches: Iterable[Batch]) -> None:
         counts, dropped = torch.full_like(self.bias, 0.1), 0
         for batch in batches:
-            source, target = self.with_marks(batch.source, self._marks), self.truncate(batch.target)
+            source, target = self.with_marks(batch.source, self.marks), self.truncate(batch.target)
             is_new = ((target.ids[..., None] != source.ids[:, None]).all(-1)) & target.visible
             counts += self._label_of(target.ids[is_new]).bincount(minlength=len(counts))
             dropped += int((~self._fits(source, target)).sum())
@@ -131,9 +114,9 @@ class Editor(Tokenwise):
 
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
         """A frame emits a target's token by writing it or by keeping it, and the two probabilities add."""
-        source, target = self.with_marks(batch.source, self._marks), self.truncate(batch.target)
+        source, target = self.with_marks(batch.source, self.marks), self.truncate(batch.target)
         packing, fits = Packing.of(source.host.visible, source.device), self._fits(source, target)
-        log_probs = self._logits(source, packing).log_softmax(-1)
+        log_probs = self.logits(source, packing.pack).log_softmax(-1)
         wanted = packing.pack(target.ids[:, None].expand(-1, source.ids.shape[1], -1))
         label = self._label_of(wanted)[:, None]
         writing = log_probs.gather(2, label.expand(-1, self.settings.frames, -1))
@@ -149,13 +132,12 @@ class Editor(Tokenwise):
         return {"alignment": self.per_token(costs * fits)}
 
     def generate(self, sources: Sources, settings: EditorDecoding, noise: Noise) -> list[Candidate]:
-        source, count, frames = self.with_marks(sources.tokens, self._marks), settings.candidates, self.settings.frames
+        source, count = self.with_marks(sources.tokens, self.marks), settings.candidates
         packing, owners = Packing.of(source.host.visible, source.device), source_indices(source, count)
-        logits = self._logits(source, packing)
+        logits = self.logits(source, packing.pack)
         logits[..., BLANK] -= settings.blank_penalty
         logits[..., KEEP] += settings.keep_bonus
-        logits[..., UNWRITABLE : WRITTEN + (self.vocabulary.written is not None)] = -torch.inf
-        log_probs = logits.log_softmax(-1)
+        log_probs = (logits + self.unwritable()).log_softmax(-1)
         best = log_probs.topk(min(settings.beam, LABELS_TRIED), -1)
         scores, labels = (packing.unpack(each).flatten(1, 2)[owners] for each in best)
         if count > 1:
@@ -168,28 +150,23 @@ class Editor(Tokenwise):
                 is_first, functional.pad(spread.gather(2, drawn), (0, scores.shape[2] - 1), value=IMPOSSIBLE)
             )
 
-        is_kept = (labels >= KEEP) & (labels < UNWRITABLE)
-        choices = self._kept(source.ids)[owners].repeat_interleave(frames, 1)
-        kept = choices.gather(2, (labels - KEEP).clamp(0, len(CHANGES) - 1))
-        ids = kept.where(is_kept, self.written[(labels - WRITTEN).clamp(min=0)]).where(labels != BLANK, ctc.BLANK)
-        origins = torch.arange(ids.shape[1], device=ids.device)[:, None] // frames - len(self._marks) + 1
-        rows = zip(*(each.tolist() for each in download(ids, scores.exp(), origins.where(is_kept, -1))), strict=True)
-        lengths = (source.host.lengths * frames).repeat_interleave(count).tolist()
-        found = (
-            ctc.prefix_search(_likely(*row)[:length], settings.beam) for row, length in zip(rows, lengths, strict=True)
-        )
+        texts = [text for text in source.tolist() for _ in range(count)]
+        rows = zip(texts, *(each.numpy() for each in download(labels, scores)), strict=True)
         return [
-            Candidate(each.tokens, each.log_prob, passes=0 if number % count else 1, copied=each.origins)
-            for number, each in enumerate(found)
+            self._editing.candidate(*row, settings.beam, int(not number % count)) for number, row in enumerate(rows)
         ]
+
+    def unwritable(self) -> Tensor:
+        """What to add to the logits, so that no label without a text is chosen."""
+        label = torch.arange(len(self.bias), device=self.bias.device)
+        return IMPOSSIBLE * ((label >= UNWRITABLE) & (label < WRITTEN + (self.vocabulary.written is not None)))
 
     def _fits(self, source: Tokens, target: Tokens) -> Tensor:
         return alignments.min_frames(target) <= source.lengths * self.settings.frames
 
     def _kept(self, ids: Tensor) -> Tensor:
         """The id that each KEEP label makes of a source's token: (...) -> (..., changes)."""
-        size, is_verbatim = self.vocabulary.size, self.vocabulary.written is not None
-        return torch.stack([ids % size + size * ((ids // size) ^ (change * is_verbatim)) for change in CHANGES], -1)
+        return torch.stack([kept(ids, change, self.vocabulary) for change in CHANGES], -1)
 
     def _label_of(self, ids: Tensor) -> Tensor:
         index = torch.searchsorted(self.written, ids.contiguous()).clamp(max=len(self.written) - 1)
@@ -199,30 +176,23 @@ class Editor(Tokenwise):
         size = self.vocabulary.size
         styles = source.ids // size % STYLES
         plain = (source.ids - size * styles).where(source.visible, -1)
-        around = functional.pad(plain, (NEIGHBOURS, NEIGHBOURS), value=-1).unfold(1, len(self.repeats), 1)
+        positions, offsets = (torch.arange(count, device=plain.device) for count in (plain.shape[1], len(self.repeats)))
+        around = functional.pad(plain, (NEIGHBOURS, NEIGHBOURS), value=-1)[:, positions[:, None] + offsets]
         repeats = (around == plain[..., None]).to(self.repeats.dtype) @ self.repeats
         return self.embedding(source.ids % size) + functional.embedding(styles, self.styles) + repeats
 
-    def _logits(self, source: Tokens, packing: Packing) -> Tensor:
+    def logits(self, source: Tokens, pack: Callable[[Tensor], Tensor]) -> Tensor:
         """At the packed source tokens, marks included: (tokens, frames, labels)."""
         inputs, visible = self._embedded(source), source.visible
         if self.settings.architecture:
             states = self.encoder(inputs_embeds=inputs, attention_mask=key_mask(visible)).last_hidden_state
         else:
             states = self.encoder(add_positions(inputs), visible).states
-        frames = self.norm(functional.gelu(self.split(packing.pack(states))).unflatten(-1, (self.settings.frames, -1)))
+        frames = self.norm(functional.gelu(self.split(pack(states))).unflatten(-1, (self.settings.frames, -1)))
         logits = functional.linear(frames, self.labels, self.bias).float()
 
         position = torch.arange(visible.shape[1], device=visible.device)
-        is_mark = (position < len(self._marks) - 1) | (position == source.lengths[:, None] - 1)
-        cannot_keep = packing.pack(is_mark)[:, None] | (position.new_ones(self.settings.frames).cumsum(0) > 1)
-        logits[..., KEEP:UNWRITABLE] += IMPOSSIBLE * cannot_keep[..., None]
-        return logits
-
-
-def _likely(ids: list[list[int]], probabilities: list[list[float]], origins: list[list[int]]) -> list[list[ctc.Label]]:
-    """Each frame's labels that are worth a try. The likeliest comes first."""
-    return [
-        [ctc.Label(*label) for label in zip(*frame, strict=True) if label[1] >= LEAST_SHARE * frame[1][0]]
-        for frame in zip(ids, probabilities, origins, strict=True)
-    ]
+        is_mark = (position < len(self.marks) - 1) | (position == source.lengths[:, None] - 1)
+        cannot_keep = pack(is_mark)[..., None] | (torch.arange(self.settings.frames, device=visible.device) > 0)
+        label = torch.arange(len(self.bias), device=visible.device)
+        return logits + IMPOSSIBLE * cannot_keep[..., None] * ((label >= KEEP) & (label < UNWRITABLE))

@@ -10,9 +10,10 @@ from torch import Tensor
 from fmseq.data.batches import Batch
 from fmseq.methods.common.base import Context
 from fmseq.methods.common.canvas import Layout
-from fmseq.methods.common.denoising import StepsDecoding, StraightFlow, Watcher, masked_mean, unwatched
+from fmseq.methods.common.denoising import StraightFlow, Watcher, masked_mean, unwatched
 from fmseq.nn.noise import Noise
 from fmseq.sampling import flow
+from fmseq.settings.samplers import StepsDecoding
 
 MIN_TIME = 0.001
 

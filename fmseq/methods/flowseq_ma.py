@@ -5,6 +5,7 @@ With `prior: gaussian` it is the other latent-variable model of Lee et al. (2020
 
 import operator
 from collections.abc import Iterable
+from itertools import chain
 from typing import Annotated, Literal
 
 import torch
@@ -15,7 +16,7 @@ from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import Packing
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import Draft, Iterations, Parallel, ParallelDecoding, iterate
+from fmseq.methods.common.parallel import Draft, Iterations, Parallel, iterate
 from fmseq.methods.common.tokenwise import NetworkSettings, source_indices
 from fmseq.nn.gaussian import Gaussian, GaussianHead, importance_estimate
 from fmseq.nn.invertible import Flow
@@ -23,6 +24,7 @@ from fmseq.nn.lengths import LengthPredictor
 from fmseq.nn.noise import Noise
 from fmseq.nn.stacks import Decoder, Encoded
 from fmseq.settings.base import Decay
+from fmseq.settings.samplers import ParallelDecoding
 
 SAMPLING_TEMPERATURE = 0.4
 
@@ -97,7 +99,8 @@ class FlowSeqMa(Parallel):
         self._example: Batch | None = None
 
     def fit_tokens(self, batches: Iterable[Batch]) -> None:
-        self._example = next(iter(batches))
+        self._example = next(rest := iter(batches))
+        super().fit_tokens(chain([self._example], rest))
 
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
         source, target = self.read(batch.source), self.decoder_targets(batch.target, self.multiple)
@@ -107,7 +110,7 @@ class FlowSeqMa(Parallel):
         weight = min(1.0, max(0.0, context.progress - settings.kl_start) / settings.kl_rise)
         context.notes["kl_weight"] = torch.full_like(divergence, weight)
         return {
-            "tokens": self.token_loss(self._states(latents, target.visible, source), target),
+            "tokens": self.token_loss(self._states(latents, target.visible, source), target, context),
             "kl": weight * self.per_token(divergence),
             "length": self.per_token(-self.lengths.log_prob(source, target.lengths)),
         }

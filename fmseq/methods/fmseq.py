@@ -12,17 +12,11 @@ from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import upload
 from fmseq.methods.common.base import Context
 from fmseq.methods.common.canvas import Layout
-from fmseq.methods.common.denoising import (
-    DenoisingSettings,
-    StepsDecoding,
-    StraightFlow,
-    Watcher,
-    masked_mean,
-    unwatched,
-)
+from fmseq.methods.common.denoising import DenoisingSettings, StraightFlow, Watcher, masked_mean, unwatched
 from fmseq.nn.noise import Noise
 from fmseq.sampling import flow
 from fmseq.settings.base import Fraction
+from fmseq.settings.samplers import FMSeqDecoding
 
 
 class FMSeqSettings(DenoisingSettings):
@@ -33,10 +27,6 @@ class FMSeqSettings(DenoisingSettings):
     flow_weight: Annotated[float, Field(ge=0)] = 1.0
     rounding_weight: Annotated[float, Field(ge=0)] = 1.0
     time_scale: Annotated[float, Field(gt=0)] = 1000
-
-
-class FMSeqDecoding(StepsDecoding):
-    time_difference: Fraction = 0.5
 
 
 class FMSeq(StraightFlow):

@@ -7,40 +7,30 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
-from torch.nn import functional
 
-from fmseq.data.batches import Batch, Tokens, first_occurrences, length_mask
+from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import Packing, download, upload
 from fmseq.methods.common import alignments
 from fmseq.methods.common.base import Candidate, Context, Sources
 from fmseq.methods.common.canvas import fit_line, window_lengths
-from fmseq.methods.common.denoising import StepsDecoding
 from fmseq.methods.common.tokenwise import Tokenwise, TokenwiseSettings, source_indices
 from fmseq.nn.frames import FrameNetwork, Frames
 from fmseq.nn.noise import Noise
 from fmseq.nn.sampled_softmax import IMPOSSIBLE, SampledSoftmax
-from fmseq.nn.transformer import StackSettings
+from fmseq.nn.transformer import UnevenStackSettings
+from fmseq.sampling.prefix_search import collapse
 from fmseq.sampling.unmasking import unmask
+from fmseq.settings.samplers import FastDecoding
 
 COVERAGE = 0.99
-SAMPLING_TEMPERATURE = 0.7
 
 
-class FastSettings(StackSettings, TokenwiseSettings):
+class FastSettings(UnevenStackSettings, TokenwiseSettings):
     stretch: Annotated[float, Field(ge=1, le=4)] = 1.25
     """Multiplies the number of frames that nearly all training targets need, given their source's length."""
     glancing: bool = True
     softmax_sample: PositiveInt | None = 512
-
-
-class FastDecoding(StepsDecoding):
-    steps: Annotated[int, Field(ge=1, le=10_000)] = 4
-    temperature: Annotated[float, Field(ge=0)] | None = None
-    """By default 0 for one candidate, and `SAMPLING_TEMPERATURE` for several."""
-    blank_penalty: float = 0.5
-    sure: Annotated[float, Field(gt=0, le=1)] = 0.9
-    """The confidence threshold: a frame whose best token has a higher probability needs no further step."""
 
 
 class FastFlow(Tokenwise):
@@ -67,19 +57,17 @@ class FastFlow(Tokenwise):
         self.head.fit(counts, self.settings.softmax_sample)
 
     def positions(self, source_lengths: np.ndarray, target_lengths: np.ndarray | None = None) -> np.ndarray:
-        frames = self._frame_counts(torch.tensor(source_lengths)).numpy()
+        frames = self.frame_counts(torch.tensor(source_lengths)).numpy()
         frames = frames if target_lengths is None else np.maximum(frames, target_lengths.clip(max=self.source_limit))
         return source_lengths.clip(max=self.source_limit) + frames
 
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
         """The CTC loss -log p(target | state), over the alignments that agree with the state's revealed frames."""
         target = self.truncate(batch.target)
-        counts = self._frame_counts(batch.source.host.lengths).maximum(alignments.min_frames(target.host))
+        counts = self.frame_counts(batch.source.host.lengths).maximum(alignments.min_frames(target.host))
         frames, counts = self._frames(batch.source, counts), upload(counts, target.device)
-        # A row's classes are the blank and its own tokens.
-        classes = functional.pad(target.ids.where(target.visible, self.vocabulary.blank), (1, 0))
-        classes[:, 0] = self.vocabulary.blank
-        labels = Tokens(first_occurrences(classes)[:, 1:], target.lengths)
+        classes, ids = alignments.own_classes(target, self.vocabulary.blank)
+        labels = Tokens(ids, target.lengths)
         draws = context.shared_uniform(self.vocabulary.size)
 
         def predict(state: Tensor) -> Tensor:
@@ -101,15 +89,20 @@ class FastFlow(Tokenwise):
 
     def generate(self, sources: Sources, settings: FastDecoding, noise: Noise) -> list[Candidate]:
         count, blank = settings.candidates, self.vocabulary.blank
-        temperature = SAMPLING_TEMPERATURE * (count > 1) if settings.temperature is None else settings.temperature
-        counts = self._frame_counts(sources.tokens.host.lengths)
-        frames, source_of = self._frames(sources.tokens, counts), source_indices(sources.tokens, count)
-        visible = length_mask(counts.repeat_interleave(count))
+        counts = self.frame_counts(sources.tokens.host.lengths)
+        frames = self._frames(sources.tokens, counts)
 
         def one_pass(frames: Frames, state: Tensor, packing: Packing) -> Tensor:
             logits = self.head.logits(packing.pack(self.network(frames, state)), self.network.embedding)
-            logits[:, blank] -= settings.blank_penalty
+            logits[:, blank].sub_(settings.blank_penalty)
             return logits.index_fill_(-1, self.special_ids, -torch.inf).log_softmax(-1)
+
+        if settings.steps == count == 1 and not settings.sampling_temperature:  # There is nothing to reveal.
+            masked = torch.full_like(frames.visible, self.vocabulary.mask, dtype=torch.long)
+            best = download(*one_pass(frames, masked, Packing.of(length_mask(counts), masked.device)).max(-1))
+            rows = zip(*(each.split(counts.tolist()) for each in best), strict=True)
+            return [Candidate(collapse(path.tolist(), blank), float(scores.sum()), 1, 1) for scores, path in rows]
+        source_of, visible = source_indices(sources.tokens, count), length_mask(counts.repeat_interleave(count))
 
         def predict(step: int, rows: Tensor, state: Tensor, packing: Packing) -> Tensor:
             if step or count == 1:
@@ -119,15 +112,17 @@ class FastFlow(Tokenwise):
             packed_index = shared.unpack(torch.arange(len(shared.index), device=state.device))
             return one_pass(frames, state[::count], shared)[packing.pack(packed_index[source_of])]
 
-        result = unmask(predict, visible, self.vocabulary.mask, noise, settings.steps, temperature, settings.sure)
+        result = unmask(
+            predict, visible, self.vocabulary.mask, noise, settings.steps, settings.sampling_temperature, settings.sure
+        )
         tokens, scores, pass_counts = download(result.tokens, result.log_probs.sum(-1), result.passes)
         texts = Tokens(tokens, visible.sum(-1)).tolist()
         return [
-            Candidate(alignments.collapse(text, blank), score, passes - bool(row % count), passes)
+            Candidate(collapse(text, blank), score, passes - bool(row % count), passes)
             for row, (text, score, passes) in enumerate(zip(texts, scores.tolist(), pass_counts.tolist(), strict=True))
         ]
 
-    def _frame_counts(self, source_lengths: Tensor) -> Tensor:
+    def frame_counts(self, source_lengths: Tensor) -> Tensor:
         room = window_lengths(source_lengths.clamp(max=self.source_limit), self.line).clamp(max=2 * self.source_limit)
         return (self.settings.stretch * room).ceil().long()
 

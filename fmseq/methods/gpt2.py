@@ -16,8 +16,9 @@ from fmseq.methods.common.base import Candidate, Context, Sources
 from fmseq.methods.common.tokenwise import Tokenwise, TokenwiseSettings
 from fmseq.nn.noise import Noise
 from fmseq.sampling.autoregressive import NextToken
-from fmseq.sampling.beam import BeamDecoding, search
+from fmseq.sampling.beam import search
 from fmseq.settings.base import Decay
+from fmseq.settings.samplers import BeamDecoding
 
 POSITIONS = 1024
 

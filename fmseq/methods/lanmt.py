@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import Draft, Iterations, Parallel, ParallelDecoding, iterate, without_bos_eos
+from fmseq.methods.common.parallel import Draft, Iterations, Parallel, iterate, without_bos_eos
 from fmseq.methods.common.tokenwise import NetworkSettings, source_indices
 from fmseq.nn.gaussian import Gaussian, GaussianHead
 from fmseq.nn.lengths import LengthPredictor
 from fmseq.nn.noise import Noise
 from fmseq.nn.resampling import length_transform
 from fmseq.nn.stacks import Decoder, Encoded, Encoder, Memory, add_positions
+from fmseq.settings.samplers import ParallelDecoding
 
 
 class LanmtSettings(NetworkSettings):
@@ -58,7 +59,7 @@ class Lanmt(Parallel):
         divergence = posterior.divergence(self.prior.of(source.states)).clamp(min=budget(context.progress))
         length = self.lengths.log_prob(Encoded(source.states + latents, source.visible), target.lengths)
         return {
-            "tokens": self.token_loss(states, target),
+            "tokens": self.token_loss(states, target, context),
             "length": self.per_token(-length),
             "kl": self.per_token((divergence * source.visible).sum(-1)),
         }

@@ -19,8 +19,9 @@ from fmseq.nn.encoder_decoder import TokenDecoder
 from fmseq.nn.noise import Noise
 from fmseq.nn.stacks import Encoded, add_positions
 from fmseq.sampling.autoregressive import incremental_decoder
-from fmseq.sampling.beam import BeamDecoding, search
+from fmseq.sampling.beam import search
 from fmseq.settings.base import Decay
+from fmseq.settings.samplers import BeamDecoding
 
 
 class LatentSettings(NetworkSettings):
@@ -77,7 +78,7 @@ class LatentTransformer(Parallel):
         counted = Packing.of(functional.pad(target.host.visible[:, :: self.ratio], (1, 0), value=True), target.device)
         predicted = self.predictor.teacher_forced(codes[:, :-1], self.predictor.decoder.cache_source(source))
         return {
-            "tokens": self.token_loss(self._states(Encoded(decoder_latents, latents.visible), source), target),
+            "tokens": self.token_loss(self._states(Encoded(decoder_latents, latents.visible), source), target, context),
             "codes": self.row_loss(self.predictor.logits(counted.pack(predicted)), codes[:, 1:], counted),
             "commitment": self.per_token((coded.loss * latents.visible).sum(-1)),
         }

@@ -65,22 +65,26 @@ class Levenshtein(Tokenwise):
         gaps = [expert(draft, target)[1] for draft, target in zip(drafts, targets, strict=True)]
         counts = [list(map(len, row)) for row in gaps]
         with_holes = [with_placeholders(*pair, placeholder, limit) for pair in zip(drafts, counts, strict=True)]
-        logits, holes = self._fill(memory, with_holes)
+        states, holes = self._holes(memory, with_holes)
+        packing = Packing.of(holes, device)
 
         # Deletion is learned on the model's own mistakes.
         uniform = upload(noise.uniform("fill", holes.shape[1])[holes], device)
-        tokens = _by_row(sample_categorical(self.mask_special(logits.detach()), uniform), holes)
+        with torch.no_grad():
+            logits = self.mask_special(self.network.logits(packing.pack(states)))
+        tokens = _by_row(sample_categorical(logits, uniform), holes)
         predictions = [filled(*pair, placeholder) for pair in zip(with_holes, tokens, strict=True)]
         keeps = [expert(prediction, target)[0] for prediction, target in zip(predictions, targets, strict=True)]
 
+        def padded(labels: list[list[int]], mask: Tensor) -> Tensor:
+            return functional.pad(Tokens.of(labels, device).ids, (0, mask.shape[1]))[:, : mask.shape[1]]
+
         def term(scored: tuple[Tensor, Tensor], labels: list[list[int]], smoothing: float) -> Tensor:
-            width = scored[1].shape[1]
-            padded = functional.pad(Tokens.of(labels, device).ids, (0, width))[:, :width]
-            return self.row_loss(scored[0], padded, Packing.of(scored[1], device), smoothing)
+            return self.row_loss(scored[0], padded(labels, scored[1]), Packing.of(scored[1], device), smoothing)
 
         return {
             "counts": term(self._count(memory, drafts), counts, COUNT_SMOOTHING),
-            "tokens": term((logits, holes), targets, self.settings.label_smoothing),
+            "tokens": self.output_loss(states, self.network.embedding, padded(targets, holes), packing, context),
             "deletion": term(self._keep(memory, predictions), keeps, 0.0),
         }
 
@@ -128,10 +132,14 @@ class Levenshtein(Tokenwise):
         gaps = inputs.host.visible[:, 1:]
         return self.counter(Packing.of(gaps, states.device).pack(torch.cat([states[:, :-1], states[:, 1:]], -1))), gaps
 
-    def _fill(self, memory: Memory, texts: list[Text]) -> tuple[Tensor, Tensor]:
+    def _holes(self, memory: Memory, texts: list[Text]) -> tuple[Tensor, Tensor]:
+        """The states at the texts' tokens, and the CPU mask of the placeholders."""
         states, inputs = self._decode(memory, texts)
-        holes = inputs.host.ids[:, 1:-1] == self.vocabulary.placeholder
-        return self.network.logits(Packing.of(holes, states.device).pack(states[:, 1:-1])), holes
+        return states[:, 1:-1], inputs.host.ids[:, 1:-1] == self.vocabulary.placeholder
+
+    def _fill(self, memory: Memory, texts: list[Text]) -> tuple[Tensor, Tensor]:
+        states, holes = self._holes(memory, texts)
+        return self.network.logits(Packing.of(holes, states.device).pack(states)), holes
 
 
 def _by_row(values: Tensor, mask: Tensor) -> list[list[int]]:

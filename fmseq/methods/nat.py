@@ -10,13 +10,14 @@ from torch.nn import functional
 from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import Parallel, ParallelDecoding, without_bos_eos
+from fmseq.methods.common.parallel import Parallel, without_bos_eos
 from fmseq.methods.common.tokenwise import NetworkSettings, source_indices
 from fmseq.nn.noise import Noise
 from fmseq.nn.resampling import fertility_copy
 from fmseq.nn.stacks import Encoded, Memory
 from fmseq.sampling.categorical import sample_categorical
 from fmseq.settings.base import Fraction
+from fmseq.settings.samplers import ParallelDecoding
 
 FERTILITIES = 50
 # The scale of the REINFORCE term, as in the authors' code.
@@ -70,7 +71,7 @@ class Nat(Parallel):
                 log_probs.gather(2, fertilities.clamp(max=FERTILITIES - 1)[..., None])[..., 0] * copied.visible
             ).sum(-1)
 
-        terms = {"tokens": self.token_loss(states, target), "fertility": self.per_token(-log_prob_of(aligned))}
+        terms = {"tokens": self.token_loss(states, target, context), "fertility": self.per_token(-log_prob_of(aligned))}
         if not (share := self.settings.fine_tuning):
             return terms
 

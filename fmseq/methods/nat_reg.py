@@ -12,11 +12,12 @@ from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import Packing
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import Parallel, ParallelDecoding
+from fmseq.methods.common.parallel import Parallel
 from fmseq.methods.common.tokenwise import NetworkSettings, source_indices
 from fmseq.nn.noise import Noise
 from fmseq.nn.resampling import uniform_copy
 from fmseq.nn.stacks import Decoder, Encoded
+from fmseq.settings.samplers import ParallelDecoding
 
 
 class NatRegSettings(NetworkSettings):
@@ -56,7 +57,7 @@ class NatReg(Parallel):
         counted = Packing.of(source.host.visible[:, 1:], source.device)
         reconstructed = self.backward_model.causal(network.embed(source)[:, :-1], memory)
         return {
-            "tokens": self.token_loss(states, target),
+            "tokens": self.token_loss(states, target, context),
             "similarity": self.settings.similarity * self.per_token(penalty),
             "reconstruction": self.settings.reconstruction
             * self.row_loss(network.logits(counted.pack(reconstructed)), source.ids[:, 1:], counted),

@@ -11,13 +11,14 @@ from torch import Tensor
 from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.methods.common.base import Candidate, Context, Sources
-from fmseq.methods.common.parallel import Draft, Iterations, Parallel, ParallelDecoding, iterate
+from fmseq.methods.common.parallel import Draft, Iterations, Parallel, iterate
 from fmseq.methods.common.tokenwise import NetworkSettings, source_indices
 from fmseq.nn.lengths import LengthPredictor
 from fmseq.nn.noise import Noise
 from fmseq.nn.resampling import uniform_copy
 from fmseq.nn.stacks import Decoder, Encoded
 from fmseq.settings.base import Fraction
+from fmseq.settings.samplers import ParallelDecoding
 
 STOP_RULES: dict[str, Callable[[list[int], list[int]], bool]] = {
     "never": lambda before, after: False,
@@ -73,7 +74,7 @@ class Refinement(Parallel):
         source, target, settings = self.read(batch.source), self.decoder_targets(batch.target), self.settings
         states = self._draft(source, self.embedded(batch.source), target.visible)
         memory = self.refiner.cache_source(source)
-        terms = {"draft": self.token_loss(states, target), "refined": states.new_zeros(len(states))}
+        terms = {"draft": self.token_loss(states, target, context), "refined": states.new_zeros(len(states))}
         for number in range(1, settings.train_passes):
             noise = context.noise.named(f"pass {number}")
             with torch.no_grad():
@@ -82,7 +83,7 @@ class Refinement(Parallel):
             denoises = (noise.uniform("objective") < settings.denoising)[:, None, None]
             inputs = torch.where(denoises, corrupted, self.network.embed_tokens(guess) + states)
             states = self.refiner.parallel(inputs, target.visible, memory)
-            terms["refined"] = terms["refined"] + self.token_loss(states, target)
+            terms["refined"] = terms["refined"] + self.token_loss(states, target, context)
         return terms | {"length": self.per_token(-self.lengths.log_prob(source, target.lengths))}
 
     def generate(self, sources: Sources, settings: RefinementDecoding, noise: Noise) -> list[Candidate]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fmseq.data.batches import Tokens
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.files import Json
-from fmseq.methods.common.autoregressive import Autoregressive, AutoregressiveSettings, DraftDecoding
+from fmseq.methods.common.autoregressive import Autoregressive, AutoregressiveSettings
 from fmseq.methods.common.base import Candidate, Sources
 from fmseq.methods.common.tokenwise import TokenwiseSettings
 from fmseq.nn.noise import Noise
@@ -18,7 +18,8 @@ from fmseq.nn.pretrained import Architecture, key_mask, load_weights
 from fmseq.nn.stacks import Encoded
 from fmseq.nn.transformer import StackSizes
 from fmseq.sampling.beam import search
-from fmseq.sampling.verified import CachedDecoder
+from fmseq.sampling.checking import CachedDecoder
+from fmseq.settings.samplers import DraftDecoding
 
 AUTO_CLASS = "AutoModelForSeq2SeqLM"
 
@@ -39,9 +40,9 @@ class Seq2Seq(Autoregressive):
         network = architecture.build(AUTO_CLASS, settings.dropout)
         config, end = network.config, architecture.marks[-1]
         super().__init__(settings, replace(vocabulary, start=config.decoder_start_token_id, end=end))
-        self.network, self._marks = network, architecture.marks
+        self.network, self.marks = network, architecture.marks
         # The model may have more embeddings than its tokenizer has tokens, or lack our reserved ones.
-        unused = vocabulary.reserved | {config.pad_token_id, *self._marks, *range(vocabulary.size, config.vocab_size)}
+        unused = vocabulary.reserved | {config.pad_token_id, *self.marks, *range(vocabulary.size, config.vocab_size)}
         unused -= {end, vocabulary.unknown} if settings.architecture else {end}
         self.special_ids = torch.tensor(sorted(each for each in unused if each < config.vocab_size))
         self.add_heads()
@@ -64,13 +65,18 @@ class Seq2Seq(Autoregressive):
     def output_matrix(self) -> Tensor:
         return self.network.get_output_embeddings().weight
 
+    @property
+    def output_scale(self) -> float:
+        return (
+            self.output_matrix.shape[1] ** -0.5 if getattr(self.network.config, "scale_decoder_outputs", False) else 1
+        )
+
     def logits(self, states: Tensor) -> Tensor:
-        scale = states.shape[-1] ** -0.5 if getattr(self.network.config, "scale_decoder_outputs", False) else 1
-        bias = getattr(self.network, "final_logits_bias", None)
-        return super().logits(states * scale) if bias is None else super().logits(states * scale) + bias[0]
+        logits, bias = super().logits(states * self.output_scale), getattr(self.network, "final_logits_bias", None)
+        return logits if bias is None else logits + bias[0]
 
     def read(self, source: Tokens) -> Encoded:
-        source = self.with_marks(source, self._marks)
+        source = self.with_marks(source, self.marks)
         encoder = self.network.get_encoder()
         return Encoded(encoder(source.ids, key_mask(source.visible)).last_hidden_state, source.visible)
 

@@ -7,16 +7,18 @@ from torch import Tensor
 
 from fmseq.data.batches import Tokens
 from fmseq.data.vocabulary import Vocabulary
-from fmseq.methods.common.autoregressive import Autoregressive, AutoregressiveSettings, DraftDecoding
+from fmseq.methods.common.autoregressive import Autoregressive, AutoregressiveSettings
 from fmseq.methods.common.base import Candidate, Sources
 from fmseq.methods.common.tokenwise import NetworkSettings, source_indices
 from fmseq.nn.encoder_decoder import EncoderDecoder
 from fmseq.nn.noise import Noise
 from fmseq.nn.stacks import Encoded
+from fmseq.nn.transformer import UnevenStackSettings
 from fmseq.sampling.autoregressive import BlockDecoder, NextToken, StepFunction, incremental_decoder, sample_sequences
 from fmseq.sampling.beam import search
 from fmseq.sampling.categorical import sample_categorical
-from fmseq.sampling.verified import CachedDecoder
+from fmseq.sampling.checking import CachedDecoder
+from fmseq.settings.samplers import DraftDecoding
 
 
 class TransformerDecoding(DraftDecoding):
@@ -31,7 +33,7 @@ class TransformerDecoding(DraftDecoding):
         return super().hypotheses if self.search == "beam" else self.candidates
 
 
-class TransformerSettings(AutoregressiveSettings, NetworkSettings):
+class TransformerSettings(AutoregressiveSettings, UnevenStackSettings, NetworkSettings):
     pass
 
 

@@ -55,7 +55,7 @@ def score(
         name: statistics[name][:, 0].tolist() for name in METRICS if name in ("bleu", "rouge_l", "exact_match")
     }
     sentences |= {name: list(map(describe, apart)) for name, describe in _DESCRIPTIONS.items()}
-    corpus, signatures = _of_the_corpus(outputs, units, language)
+    corpus, signatures = corpus_scores(outputs, units, language)
     metrics: Json = {name: metric.value(statistics[name].sum(0)) for name, metric in METRICS.items()}
     metrics |= {name: fmean(values) for name, values in sentences.items()} | corpus | _diversity(outputs, units)
     metrics["bleu_low"], metrics["bleu_high"] = intervals.interval(sentences["bleu"], groups)
@@ -105,7 +105,7 @@ def _chance_bleu(outputs: Sequence[Output], units: Units) -> float | None:
     return METRICS["bleu"].of([each.text for each in outputs], others, units) if half else None
 
 
-def _of_the_corpus(
+def corpus_scores(
     outputs: Sequence[Output], units: Units, language: str | None
 ) -> tuple[dict[str, float], dict[str, str]]:
     """sacreBLEU's scores and their signatures."""

@@ -44,5 +44,5 @@ class Doubler(nn.Module):
 
     def forward(self, latents: Encoded, source: Encoded) -> Encoded:
         states = self.convolution(latents.states, latents.visible)
-        states = states + self.cross(self.norm(states), self.cross.read(source.states), source.visible)
+        states = states + self.cross(self.norm(states), self.cross.read(source.states), source.visible[:, None, None])
         return Encoded(self.split(states).unflatten(-1, (2, -1)).flatten(1, 2), latents.visible.repeat_interleave(2, 1))

@@ -32,7 +32,7 @@ class DraftHeads(nn.Module):
     def forward(self, states: Tensor, chosen: Tensor, source: Tensor, visible: Tensor) -> Tensor:
         """From states and their tokens' embeddings, each (rows, length, width), to (rows, length, heads, width)."""
         queries = self.queries(torch.cat([_normed(states), _normed(chosen)], -1)).unflatten(-1, (self.count, -1))
-        queries = queries + self.attention(_normed(queries), source, visible)
+        queries = queries + self.attention(_normed(queries), source, visible[:, None, None])
         return self.output(queries + self.feed_forward(queries))
 
 

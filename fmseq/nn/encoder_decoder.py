@@ -17,7 +17,7 @@ class TokenDecoder(nn.Module):
         super().__init__()
         self.width = settings.width
         self.embedding = nn.Parameter(torch.randn(tokens, self.width) / math.sqrt(self.width))
-        self.decoder = Decoder(settings, positional=positional)
+        self.decoder = Decoder(settings, getattr(settings, "decoder_layers", None), positional)
 
     def embed_tokens(self, ids: Tensor) -> Tensor:
         return functional.embedding(ids, self.embedding) * math.sqrt(self.width)
@@ -39,7 +39,8 @@ class EncoderDecoder(TokenDecoder):
             self.features = nn.Sequential(nn.Linear(vocabulary.features, self.width), nn.LayerNorm(self.width))
 
     def embed(self, source: Tokens) -> Tensor:
-        return self.embed_tokens(source.ids) + (self.features(source.vectors) if self.features else 0)
+        embedded = self.embed_tokens(source.ids)
+        return embedded + self.features(source.vectors) if self.features else embedded
 
     def read(self, source: Tokens) -> Encoded:
         return self.encoder(add_positions(self.embed(source)), source.visible)

@@ -11,43 +11,68 @@ POWER, UNIFORM_SHARE = 0.75, 0.1
 IMPOSSIBLE = -1e4  # Finite, so that a gradient through it is 0 and not NaN.
 
 
-class SampledSoftmax(HostBuffers):
+class VocabularySample(HostBuffers):
+    """Estimates for an output layer that is a bare matrix. `draws`, (tokens,) in (0, 1) on the CPU, pick the sample."""
+
     chances: Tensor
     """Each token's probability of being included in a sample."""
+    bias: Tensor
 
-    def __init__(self, tokens: int) -> None:
+    def __init__(self, tokens: int, is_saved: bool = False) -> None:
         super().__init__()
-        self.bias = nn.Parameter(torch.zeros(tokens))
-        self.register_host_buffer("chances", torch.ones(tokens))
+        self.register_host_buffer("chances", torch.ones(tokens), is_saved)
+        self.register_buffer("bias", torch.zeros(tokens), persistent=False)
 
-    @torch.no_grad()
     def fit(self, counts: Tensor, size: int | None) -> None:
-        """Set the bias from the tokens' `counts`, and the expected sample size to `size`. None is the full softmax."""
-        counts = counts.double() + 0.1
-        self.bias.copy_((counts / counts.sum()).log())
-        chances = (1 - UNIFORM_SHARE) * functional.normalize(counts**POWER, 1, 0) + UNIFORM_SHARE / len(counts)
+        """Set the expected sample size to `size`, given the tokens' `counts`. None is the full softmax."""
         if size is None or size >= len(counts):
             self.chances.fill_(1)
             return
+        weights = functional.normalize((counts.double() + 0.1) ** POWER, 1, 0)
+        chances = (1 - UNIFORM_SHARE) * weights + UNIFORM_SHARE / len(counts)
         for _ in range(100):  # Redistribute the mass that the cap at 1 takes from the commonest tokens.
             chances = (chances * size / chances.sum()).clamp(max=1)
         self.chances.copy_(chances)
-
-    def logits(self, states: Tensor, embedding: Tensor) -> Tensor:
-        return functional.linear(states, embedding, self.bias).float()
 
     def log_probs(self, states: Tensor, embedding: Tensor, targets: Tensor, draws: Tensor) -> Tensor:
         """Log-probabilities of each row's `targets`, (rows, count), at each state: (rows, length, count + 1).
 
         The last class stands for all other tokens, and a token repeated in a row counts only at its first occurrence.
-        `states` is (rows, length, width). `draws`, (tokens,) in (0, 1) on the CPU, select the sample.
+        `states` is (rows, length, width).
         """
-        drawn = draws < self.chances
-        sample, chances = upload(drawn.nonzero()[:, 0], states.device), upload(self.chances[drawn], states.device)
-        offsets = self.bias[sample] - chances.log()
-        offsets = torch.where((targets[..., None] == sample).any(1), IMPOSSIBLE, offsets)
-        others = (functional.linear(states, embedding[sample]).float() + offsets[:, None]).logsumexp(-1, keepdim=True)
+        others = self._others(states, embedding, targets, draws)
         repeated = (targets[..., None] == targets[:, None]).tril(-1).any(-1)
         bias = functional.embedding(targets, self.bias[:, None])[..., 0].masked_fill(repeated, IMPOSSIBLE)
         target_logits = (states @ functional.embedding(targets, embedding).mT).float() + bias[:, None]
         return torch.cat([target_logits, others], -1).log_softmax(-1)
+
+    def cross_entropy(
+        self, states: Tensor, embedding: Tensor, labels: Tensor, draws: Tensor, smoothing: float
+    ) -> Tensor:
+        """For `states`, (places, width), and `labels`, (places,). Label smoothing needs only the mean embedding."""
+        own = (states * functional.embedding(labels, embedding)).float().sum(-1)
+        normaliser = own.logaddexp(self._others(states[:, None], embedding, labels[:, None], draws)[:, 0, 0])
+        return normaliser - own.lerp((states * embedding.mean(0)).float().sum(-1), smoothing)
+
+    def _others(self, states: Tensor, embedding: Tensor, targets: Tensor, draws: Tensor) -> Tensor:
+        """The log of the summed exponentials of all tokens but a row's `targets`, (rows, length, 1)."""
+        drawn = draws < self.chances
+        sample, chances = upload(drawn.nonzero()[:, 0], states.device), upload(self.chances[drawn], states.device)
+        offsets = torch.where((targets[..., None] == sample).any(1), IMPOSSIBLE, self.bias[sample] - chances.log())
+        return (functional.linear(states, embedding[sample]).float() + offsets[:, None]).logsumexp(-1, keepdim=True)
+
+
+class SampledSoftmax(VocabularySample):
+    """With a bias, which starts at the tokens' log frequencies."""
+
+    def __init__(self, tokens: int) -> None:
+        super().__init__(tokens, is_saved=True)
+        self.bias = nn.Parameter(torch.zeros(tokens))
+
+    @torch.no_grad()
+    def fit(self, counts: Tensor, size: int | None) -> None:
+        self.bias.copy_(functional.normalize(counts.double() + 0.1, 1, 0).log())
+        super().fit(counts, size)
+
+    def logits(self, states: Tensor, embedding: Tensor) -> Tensor:
+        return functional.linear(states, embedding, self.bias).float()

@@ -6,7 +6,16 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from fmseq.nn.transformer import NORM_EPSILON, EncoderLayer, KVCache, StackSettings, attend, sinusoids
+from fmseq.nn.transformer import (
+    NORM_EPSILON,
+    EncoderLayer,
+    KVCache,
+    StackSettings,
+    attend,
+    position_table,
+    sinusoids,
+    unless_full,
+)
 
 
 @dataclass(frozen=True)
@@ -46,10 +55,14 @@ class CrossAttention(nn.Module):
         """Project encoder states, (rows, length, width), to keys and values, (rows, 2, heads, length, features)."""
         return self.key_value(encoded).unflatten(-1, (2, self.heads, -1)).permute(0, 2, 3, 1, 4)
 
-    def forward(self, states: Tensor, source: Tensor, visible: Tensor) -> Tensor:
-        """Attend to `source`. Several consecutive rows of `states`, such as beams, may share one source row."""
-        query = self.query(states).reshape(len(source), -1, self.heads, source.shape[-1]).transpose(1, 2)
-        attended = attend(query, source[:, 0], source[:, 1], visible[:, None, None, :], self.dropout * self.training)
+    def forward(self, states: Tensor, source: Tensor, visible: Tensor | None) -> Tensor:
+        """Attend to `source` under the mask (rows, 1, 1, length).
+
+        Several consecutive rows of `states`, such as beams, may share one source row.
+        """
+        query = self.query(states).reshape(source.shape[0], -1, self.heads, source.shape[-1]).transpose(1, 2)
+        keys, values = source.unbind(1)
+        attended = attend(query, keys, values, visible, self.dropout * self.training)
         return self.output(attended.transpose(1, 2).reshape(states.shape))
 
 
@@ -80,7 +93,7 @@ class DecoderLayer(EncoderLayer):
         self.positional_norm = nn.LayerNorm(settings.width, NORM_EPSILON) if positional else nn.Identity()
 
     def forward(  # type: ignore[override]
-        self, states: Tensor, mask: Tensor | None, source: Tensor, visible: Tensor, cache: KVCache | None
+        self, states: Tensor, mask: Tensor | None, source: Tensor, visible: Tensor | None, cache: KVCache | None
     ) -> Tensor:
         states = self.residual(self.attention, self.attention_norm, states, mask, cache)
         if self.positional:
@@ -97,9 +110,9 @@ class Encoder(nn.Module):
         self.norm = settings.last_norm()
 
     def forward(self, inputs: Tensor, visible: Tensor) -> Encoded:
-        states = self.dropout(inputs)
+        states, mask = self.dropout(inputs), unless_full(visible[:, None])
         for layer in self.layers:
-            states = layer(states, visible[:, None])
+            states = layer(states, mask)
         return Encoded(self.norm(states), visible)
 
 
@@ -108,7 +121,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.dropout = nn.Dropout(settings.dropout)
         self.layers = nn.ModuleList(DecoderLayer(settings, positional) for _ in range(layers or settings.layers))
-        self.norm = settings.last_norm()
+        self.norm, self._has_positional = settings.last_norm(), positional
 
     def cache_source(self, encoded: Encoded) -> Memory:
         return Memory([cast(DecoderLayer, layer).cross.read(encoded.states) for layer in self.layers], encoded.visible)
@@ -117,9 +130,10 @@ class Decoder(nn.Module):
         self, inputs: Tensor, mask: Tensor | None, memory: Memory, caches: list[KVCache] | None = None
     ) -> Tensor:
         """Run the layers on (rows, length, width). With KV `caches`, the inputs continue the cached positions."""
-        states = self.dropout(inputs)
+        states, visible = self.dropout(inputs), unless_full(memory.visible[:, None, None])
+        mask = mask if self._has_positional else unless_full(mask)
         for number, layer in enumerate(self.layers):
-            states = layer(states, mask, memory.layers[number], memory.visible, caches[number] if caches else None)
+            states = layer(states, mask, memory.layers[number], visible, caches[number] if caches else None)
         return self.norm(states)
 
     def parallel(self, inputs: Tensor, visible: Tensor, memory: Memory, attends_to_self: bool = True) -> Tensor:
@@ -135,12 +149,17 @@ class Decoder(nn.Module):
 
 def add_positions(vectors: Tensor, first: int = 0) -> Tensor:
     """Add sinusoidal position encodings, starting at position `first`."""
-    return vectors + sinusoids(torch.arange(first, first + vectors.shape[1], device=vectors.device), vectors.shape[2])
+    stop = first + vectors.shape[1]
+    return vectors + position_table(stop, vectors.shape[2], vectors.device)[first:stop]
 
 
 def two_sided_positions(visible: Tensor, width: int) -> Tensor:
     """Sinusoidal encodings of each position's distance from the start and from the end, (rows, length, width)."""
-    index, half = torch.arange(visible.shape[1], device=visible.device).expand_as(visible), width // 2
+    length, half = visible.shape[1], width // 2
+    if unless_full(visible) is None:
+        start, end = (position_table(length, part, visible.device)[:length] for part in (half, width - half))
+        return torch.cat([start, end.flip(0)], -1).expand(len(visible), -1, -1)
+    index = torch.arange(length, device=visible.device).expand_as(visible)
     return torch.cat([sinusoids(index, half), sinusoids(visible.sum(-1, keepdim=True) - 1 - index, width - half)], -1)
 
 

@@ -1,6 +1,7 @@
 """Transformer layers."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 import torch
@@ -38,11 +39,36 @@ class StackSettings(StackSizes):
         return nn.LayerNorm(self.width, NORM_EPSILON) if self.norm == "pre" else nn.Identity()
 
 
+class UnevenStackSettings(StackSettings):
+    decoder_layers: PositiveInt | None = None
+    """Unless it is set, as many as the encoder's `layers`."""
+
+
 def sinusoids(values: Tensor, count: int) -> Tensor:
     """Sinusoidal encodings, (...) -> (..., count): cosines, then sines, at frequencies from 1 down to 1/10000."""
     half = (count + 1) // 2
     angles = values[..., None] * 10000 ** -(torch.arange(half, device=values.device) / half)
     return torch.cat([angles.cos(), angles.sin()], -1)[..., :count]
+
+
+def position_table(length: int, count: int, device: torch.device) -> Tensor:
+    """The sinusoids of at least `length` positions. A CPU keeps them, as they cost a tenth of a small model's pass."""
+    if device.type != "cpu" or torch.compiler.is_compiling():
+        return sinusoids(torch.arange(length, device=device), count)
+    return _kept_table(1 << length.bit_length(), count)
+
+
+@cache
+def _kept_table(length: int, count: int) -> Tensor:
+    with torch.inference_mode(False):
+        return sinusoids(torch.arange(length), count)
+
+
+def unless_full(mask: Tensor | None) -> Tensor | None:
+    """None for a mask that hides nothing, as one sentence's does. Only decoding on a CPU gains by looking."""
+    if mask is None or not (mask.is_cpu and torch.is_inference_mode_enabled()):
+        return mask
+    return None if mask.all() else mask
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
@@ -96,9 +122,9 @@ class SelfAttention(nn.Module):
     def forward(self, states: Tensor, mask: Tensor | None, cache: KVCache | None = None) -> Tensor:
         """Attend within (rows, length, width). `mask`, (rows or 1, length or 1, length), is true at allowed keys."""
         # The softmax cancels the keys' bias. Its gradient would be mere rounding error, which Adam scales up.
-        bias = self.query_key_value.bias * self.all_but_keys
-        projected = functional.linear(states, self.query_key_value.weight, bias).unflatten(-1, (3, self.heads, -1))
-        query, key, value = (each.transpose(1, 2) for each in projected.unbind(2))
+        projection, (rows, length, _) = self.query_key_value, states.shape
+        projected = functional.linear(states, projection.weight, projection.bias * self.all_but_keys)
+        query, key, value = projected.view(rows, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
         if cache is not None:
             key, value = cache.extend(key, value)
         attended = attend(query, key, value, None if mask is None else mask[:, None], self.dropout * self.training)
@@ -113,6 +139,9 @@ class Convolution(nn.Module):
         self.left, self.right = nn.Parameter(torch.zeros(width)), nn.Parameter(torch.zeros(width))
 
     def forward(self, states: Tensor, mask: Tensor | None, cache: KVCache | None) -> Tensor:
+        if mask is None and cache is None:
+            padded = functional.pad(states, (0, 0, 1, 1))
+            return states.addcmul(padded[:, :-2], self.left).addcmul(padded[:, 2:], self.right)
         before, after = states[:, :-1], states[:, 1:]
         if mask is not None:
             mask = mask[..., -states.shape[1] :].expand(-1, states.shape[1], -1)
@@ -145,9 +174,9 @@ class EncoderLayer(nn.Module):
         return self.feed_forward(self.convolution(states, mask, cache) if self.convolution else states)
 
     def residual(self, sublayer: Callable[..., Tensor], norm: nn.Module, states: Tensor, *others: object) -> Tensor:
-        if self.pre_norm:
-            return states + self.dropout(sublayer(norm(states), *others))
-        return norm(states + self.dropout(sublayer(states, *others)))
+        update = sublayer(norm(states) if self.pre_norm else states, *others)
+        states = states + (self.dropout(update) if self.training else update)
+        return states if self.pre_norm else norm(states)
 
 
 def compile_layers(network: nn.Module, backend: str = "inductor") -> None:

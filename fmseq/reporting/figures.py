@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -26,6 +27,7 @@ BLEU = "BLEU (0 to 1)"
 # Matplotlib's ten default colours, then their lighter shades.
 COLORS = [to_hex(colormaps["tab20"](index)) for shade in (0, 1) for index in range(shade, 20, 2)]
 VARIANT_COLORS = [to_hex(colormaps["tab20b"](index)) for shade in (1, 3, 0, 2) for index in range(shade, 20, 4)]
+RUNTIME_MARKERS = {"PyTorch": "o", "ONNX Runtime": "s", "CTranslate2": "^"}
 STYLES = [("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")]
 
 
@@ -106,6 +108,27 @@ class _Drawing:
             batched.plot(1000 / row["sentences_per_second"], row["score_shared"], **style)
             alone.plot(row["latency_ms"], row["score_shared"], label=f"{row['system']}/{row['setting']}", **style)
         batched.set(xscale="log", xlabel="ms a sentence, in a batch", ylabel=self._shared(frame))
+        alone.set_xscale("log")
+        self._finish(alone, "ms for one sentence alone", "")
+
+    def runtimes(self) -> None:
+        frame = self._table()
+        self.figure.set_size_inches(10, 4.5)
+        self.figure.suptitle(f"{self.task}: quality against time in each runtime ({frame['hardware'].iloc[0]})")
+        batched, alone = self.figure.subplots(1, 2, sharey=True)
+        for color, ((system, setting), rows) in zip(cycle(COLORS), frame.groupby(["system", "setting"], sort=False)):
+            alone.plot([], [], color=color, label=f"{system}/{setting.replace('+precision~fp32', '')}")
+            for row in rows.to_dict("records"):
+                style: Json = {"color": color, "markerfacecolor": "white" if row["precision"] == "int8" else color}
+                batched.plot(1000 / row["sentences_per_second"], row["score"], RUNTIME_MARKERS[row["runtime"]], **style)
+                alone.plot(row["latency_ms"], row["score"], RUNTIME_MARKERS[row["runtime"]], **style)
+        for runtime, marker in RUNTIME_MARKERS.items():
+            alone.plot([], [], marker, color="grey", label=runtime)
+        batched.set(
+            xscale="log",
+            xlabel="ms a sentence, in batches",
+            ylabel=f"{self._metric} on {frame['rows'].iloc[0]:,} test rows",
+        )
         alone.set_xscale("log")
         self._finish(alone, "ms for one sentence alone", "")
 

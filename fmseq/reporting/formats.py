@@ -16,6 +16,8 @@ SHOWN = {
     "reference": ("Reference", ""),
     "system": ("System", ""),
     "setting": ("Setting", ""),
+    "runtime": ("Runtime", ""),
+    "precision": ("Precision", ""),
     "data": ("Data", ""),
     "iteration": ("Iteration", "d"),
     "text": ("Candidate", ""),
@@ -41,6 +43,8 @@ SHOWN = {
     "wer": ("WER", ".3f"),
     "cer": ("CER", ".3f"),
     "score_shared": ("Main metric, shared rows", ".3f"),
+    "score": ("Main metric", ".3f"),
+    "same_text": ("As in PyTorch", ".3f"),
     "exact_match": ("Exact", ".3f"),
     "dist1": ("dist-1", ".3f"),
     "distinct": ("Distinct", ".1f"),
@@ -54,8 +58,13 @@ SHOWN = {
     "seconds_per_batch": ("Seconds a batch", ".3g"),
     "sentences_per_second": ("Sentences/s", ",.1f"),
     "characters_per_second": ("Characters/s", ",.0f"),
-    "latency_ms": ("Latency, ms", ",.1f"),
+    "latency_ms": ("Latency, ms", ",.2f"),
+    "latency_p95_ms": ("95th percentile", ",.2f"),
     "speed_up": ("Speed-up", ".2f"),
+    "batch_speed_up": ("In batches", ".2f"),
+    "load_seconds": ("Load, s", ".2f"),
+    "size_mb": ("Size, MB", ",.1f"),
+    "peak_memory_mb": ("Memory, MB", ",.0f"),
     "hardware": ("Hardware", ""),
 }
 
@@ -81,6 +90,7 @@ def shown_columns(rows: list[Json]) -> list[str]:
     """The columns worth displaying: none that is empty, and no row counts if all systems have the same sentences."""
     columns = [column for column in SHOWN if any(row.get(column) is not None for row in rows)]
     hidden = {"hardware"} if "bleu" in columns else set()
+    hidden |= set() if "runtime" in columns else {"score", "batch_speed_up"}
     # Tables with columns of their own leave these to the CSV file.
     hidden |= _DETAILS if {"data", "nll", "draft"} & set(columns) else {"repeat_rate"}
     if len({row.get("rows") for row in rows} - {None}) == 1:

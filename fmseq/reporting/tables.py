@@ -9,7 +9,7 @@ import numpy as np
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.recipes import ancestry
-from fmseq.experiments.tables import DRAFTS, LIKELIHOOD, NAR, OF_TEXTS, PROBED, SPEED
+from fmseq.experiments.tables import DRAFTS, LIKELIHOOD, NAR, OF_TEXTS, PROBED, RUNTIMES, SPEED
 from fmseq.files import Json, read_jsonl
 from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.intervals import interval, percentiles, resampled
@@ -34,6 +34,11 @@ SPEED_COLUMNS = [
     *("sentences_per_second", "characters_per_second", "latency_ms", "hardware", "shared_rows", "bleu_shared"),
     *("metric", "score_shared"),
 ]
+RUNTIME_COLUMNS = [
+    *("system", "setting", "runtime", "precision", "metric", "score", "sacrebleu", "same_text", "rows"),
+    *("latency_ms", "latency_p95_ms", "sentences_per_second", "speed_up", "batch_speed_up", "speed_up_over"),
+    *("load_seconds", "size_mb", "peak_memory_mb", "timed_rows", "hardware"),
+]
 SAMPLE_COLUMNS = ["id", "src", "reference", "system", "setting", "candidate", "iteration", "text"]
 FURTHER_COLUMNS = {
     NAR: [
@@ -52,7 +57,7 @@ SAMPLE_CANDIDATES = 3
 def columns_of(table: str) -> list[str]:
     if table in OF_TEXTS:
         return SAMPLE_COLUMNS
-    return SPEED_COLUMNS if table == SPEED else COLUMNS + FURTHER_COLUMNS.get(table, [])
+    return {SPEED: SPEED_COLUMNS, RUNTIMES: RUNTIME_COLUMNS}.get(table) or COLUMNS + FURTHER_COLUMNS.get(table, [])
 
 
 def read_table(results: Results, table: str, rows: list[DecodeId] | None = None) -> list[Json]:
@@ -60,6 +65,8 @@ def read_table(results: Results, table: str, rows: list[DecodeId] | None = None)
     rows = results.rows(table) if rows is None else rows
     if table in OF_TEXTS:
         return sorted((sample for row in rows for sample in _samples(results, row)), key=lambda sample: sample["id"])
+    if table == RUNTIMES:
+        return _runtimes(results, rows)
     seeded = [seeds_of(results, row, table) for row in rows]
     scored = [sentence_scores(results, seeds) for seeds in seeded]
     # Rows that were decoded on a part of the split can only be compared on that part.
@@ -78,6 +85,18 @@ def read_table(results: Results, table: str, rows: list[DecodeId] | None = None)
         )
         table_values.append({column: values.get(column) for column in columns_of(table)})
     return table_values
+
+
+def _runtimes(results: Results, decodes: list[DecodeId]) -> list[Json]:
+    """Speed-ups are over the first decode that CTranslate2 runs, at whichever precision is the faster."""
+    probed = results.probed(RUNTIMES)
+    rows = [{"system": x.system, "setting": x.setting} | each for x in decodes for each in probed[str(x)][RUNTIMES]]
+    if rival := [row for row in rows if row["runtime"] == "CTranslate2"][:2]:
+        latency, rate = min(row["latency_ms"] for row in rival), max(row["sentences_per_second"] for row in rival)
+        for row in rows:
+            row["speed_up"], row["batch_speed_up"] = latency / row["latency_ms"], row["sentences_per_second"] / rate
+            row["speed_up_over"] = f"{rival[0]['system']}/{rival[0]['setting']}"
+    return rows
 
 
 def _main_score(results: Results, seeds: list[DecodeId], shared: int) -> Json:

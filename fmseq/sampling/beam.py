@@ -1,32 +1,13 @@
 """Beam search over any model that gives the next token's log-probabilities."""
 
-from typing import Annotated
-
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from fmseq.devices import download, upload
 from fmseq.sampling.autoregressive import NextToken
 from fmseq.sampling.candidate import Candidate
 from fmseq.sampling.greedy import greedy_search
-from fmseq.settings.base import Selection
-from fmseq.settings.decoding import DecodeSettings
-
-
-class BeamDecoding(DecodeSettings):
-    """Settings of beam search. The candidates are its n-best list, so the beam is at least as wide as their number."""
-
-    select: Selection = "score"
-    beam: Annotated[int, Field(ge=1, le=1000)] = 4
-    length_penalty: Annotated[float, Field(ge=0)] = 0.6
-
-    @property
-    def hypotheses(self) -> int:
-        return max(self.beam, self.candidates)
-
-    def penalty(self, length: int) -> float:
-        return float(((5 + length) / 6) ** self.length_penalty)
+from fmseq.settings.samplers import BeamDecoding
 
 
 def search(first: Tensor, extend: NextToken, end: int, limit: int, settings: BeamDecoding) -> list[Candidate]:

@@ -30,6 +30,8 @@ class AlignedDraft:
 
     def after(self, tokens: Iterable[int]) -> "AlignedDraft":
         """Once the text has these further tokens."""
+        if not len(self.tokens):
+            return self
         distances, matches, steps = self.distances, self.matches, np.arange(len(self.distances))
         for token in tokens:
             is_same, inserted = self.tokens == token, distances + 1

@@ -1,9 +1,8 @@
 """CTC's prefix beam search (Hannun et al. 2014), which sums each text's probability over its alignments."""
 
-import heapq
 import math
-from collections import defaultdict
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 BLANK = -1
@@ -24,24 +23,38 @@ class Found(NamedTuple):
 
 def prefix_search(frames: Iterable[list[Label]], width: int) -> Found:
     """The likeliest text, from each frame's labels. With one label a frame, that is the path's own text."""
+    # A prefix is a node of a trie: its parent, its last token and that token's origin. Node 0 is the empty text.
+    nodes, children = [(0, BLANK, -1)], dict[tuple[int, int], int]()
     # A prefix's probabilities of ending in a blank and in a token, scaled so that the best prefix has 1.
-    beam: dict[tuple[int, ...], list[float]] = {(): [1.0, 0.0]}
-    origins: dict[tuple[int, ...], tuple[int, ...]] = {(): ()}
-    log_scale = 0.0
+    beam, log_scale, ends_in_blanks = {0: [1.0, 0.0]}, 0.0, True
     for labels in frames:
-        grown: dict[tuple[int, ...], list[float]] = defaultdict(lambda: [0.0, 0.0])
+        is_blank = len(labels) == 1 and labels[0].token == BLANK
+        if is_blank and ends_in_blanks:  # Most frames: it scales all prefixes alike.
+            log_scale += math.log(labels[0].probability)
+            continue
+        grown: dict[int, list[float]] = {}
         for prefix, (in_blank, in_token) in beam.items():
             for token, probability, origin in labels:
                 if token == BLANK:
-                    grown[prefix][0] += (in_blank + in_token) * probability
+                    grown.setdefault(prefix, [0.0, 0.0])[0] += (in_blank + in_token) * probability
                     continue
-                if is_repeat := prefix[-1:] == (token,):
-                    grown[prefix][1] += in_token * probability
+                if is_repeat := nodes[prefix][1] == token:
+                    grown.setdefault(prefix, [0.0, 0.0])[1] += in_token * probability
                 if mass := (in_blank if is_repeat else in_blank + in_token) * probability:
-                    grown[longer := (*prefix, token)][1] += mass
-                    origins.setdefault(longer, (*origins[prefix], origin))
-        best = heapq.nlargest(width, grown.items(), key=lambda item: sum(item[1]))
-        top = sum(best[0][1])
-        beam, log_scale = {prefix: [each / top for each in ends] for prefix, ends in best}, log_scale + math.log(top)
-    prefix = next(iter(beam))
-    return Found(list(prefix), list(origins[prefix]), log_scale)
+                    if (longer := children.setdefault((prefix, token), len(nodes))) == len(nodes):
+                        nodes.append((prefix, token, origin))
+                    grown.setdefault(longer, [0.0, 0.0])[1] += mass
+        best = sorted(grown.items(), key=lambda item: -item[1][0] - item[1][1])[:width]
+        top, ends_in_blanks = sum(best[0][1]), is_blank
+        beam, log_scale = {prefix: [one / top, other / top] for prefix, (one, other) in best}, log_scale + math.log(top)
+    found, prefix = Found([], [], log_scale), next(iter(beam))
+    while prefix:
+        prefix, token, origin = nodes[prefix]
+        found.tokens.insert(0, token)
+        found.origins.insert(0, origin)
+    return found
+
+
+def collapse(alignment: list[int], blank: int) -> list[int]:
+    """The text of one alignment."""
+    return [token for token, _ in groupby(alignment) if token != blank]

@@ -9,12 +9,13 @@ from fmseq.settings.base import Precision, Seed, Selection, Strict, Text
 
 # The drafters that are no system. A model's heads are stored as a second model, whose name has the suffix.
 SOURCE, HEADS, HEADS_SUFFIX = "source", "heads", ".heads"
+MOST_CANDIDATES = 1000
 
 
 class DecodeSettings(Strict):
     """What every method's decoding takes. A method adds its own keys in a subclass."""
 
-    candidates: Annotated[int, Field(ge=1, le=1000)] = 1
+    candidates: Annotated[int, Field(ge=1, le=MOST_CANDIDATES)] = 1
     select: Selection = "mbr"
     seed: Seed = 0
     precision: Precision = "auto"
@@ -31,6 +32,13 @@ class DecodeSettings(Strict):
     def hypotheses(self) -> int:
         """How many rows of a batch one source takes."""
         return self.candidates
+
+    @classmethod
+    def for_n_best(cls, count: int) -> list[Json]:
+        """The decodes whose candidates are ranked for the `count` best. Samples repeat, so more are drawn."""
+        return (
+            [{"candidates": 1}, {"candidates": min(MOST_CANDIDATES, 4 * count)}] if count > 1 else [{"candidates": 1}]
+        )
 
     @classmethod
     def implied_by(cls, values: Json) -> Json:

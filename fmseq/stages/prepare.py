@@ -107,6 +107,7 @@ class Prepare(StampedJob[DataRecord]):
             note=self._note(),
             metric_set=self._choose_units(),
             default_metric=DEFAULT_METRIC,
+            edition=self.plan.config.edition,
             statistics=statistics,
             dropped=notes.dropped,
             remarks=list(dict.fromkeys(notes.remarks)),

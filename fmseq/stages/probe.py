@@ -1,15 +1,18 @@
 """What a figure or a table measures on the models themselves: all of its rows in one job."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fmseq.data.pairs import read_pairs
+from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import ProbeRecord
-from fmseq.experiments.tables import LIKELIHOOD, TIMED, rows_of
+from fmseq.experiments.tables import LIKELIHOOD, RUNTIMES, TIMED, rows_of, system_of
 from fmseq.experiments.targets import spares_baselines
 from fmseq.files import Json, fingerprint
+from fmseq.metrics.definitions import METRICS
+from fmseq.metrics.scores import corpus_scores
 from fmseq.stages.decode import Decode
 from fmseq.stages.job import Allocation, Job, StampedJob
 from fmseq.stages.prepare import Prepare
@@ -20,7 +23,8 @@ PROBED_PAIRS = 200
 
 def shown_rows(plan: Plan, task: str, name: str) -> list[DecodeId]:
     """A table's or a figure's rows, less those of the baselines that are spared and not trained."""
-    optional = plan.task(task).baselines if spares_baselines(plan, task) else []
+    settings = plan.task(task)
+    optional = set(settings.baselines if spares_baselines(plan, task) else []) - set(map(system_of, settings.main))
     return [
         row
         for row in rows_of(plan, task, name)
@@ -43,8 +47,9 @@ class Probe(StampedJob[ProbeRecord]):
         return shown_rows(self.plan, self.task, self.name)
 
     def needs(self) -> list[Job]:
-        """The models, and the tuned values of the decodes."""
+        """The models, the tuned values of the decodes, and the outputs with which exports are compared."""
         needs = [Decode.of_row(self.plan, row).inputs() if row.setting else [self._measured(row)] for row in self.rows]
+        needs += [[Decode.of_row(self.plan, row)] for row in self.rows if self.name == RUNTIMES]
         return list(dict.fromkeys(itertools.chain([Prepare(self.plan, self.task)], *needs)))
 
     def _measured(self, row: DecodeId) -> StampedJob:
@@ -78,12 +83,33 @@ class Probe(StampedJob[ProbeRecord]):
             return probes.paths(*decode.ready(), sources)
 
         rows = self.rows
-        measured = (
-            speeds([Decode.of_row(self.plan, row).ready for row in rows], sources)
-            if self.name in TIMED
-            else map(measure, rows)
-        )
+        if self.name == RUNTIMES:
+            measured = self._runtimes()
+        elif self.name in TIMED:
+            measured = speeds([Decode.of_row(self.plan, row).ready for row in rows], sources)
+        else:
+            measured = list(map(measure, rows))
         stamped = {
             str(row): values | {"stamp": self._measured(row).stamp} for row, values in zip(rows, measured, strict=True)
         }
         self.write(ProbeRecord(rows=stamped), stamped)
+
+    def _runtimes(self) -> list[Json]:
+        """On the test rows that all of the decodes have."""
+        from fmseq.benchmarks.runtimes import Decoder, runtimes
+
+        data, decoders = Prepare(self.plan, self.task), []
+        for decode in (Decode.of_row(self.plan, row) for row in self.rows):
+            if decode.split != "test" or not self.plan.recipe(self.task, decode.system).trains:
+                raise UserError(f"config: tables.{RUNTIMES}: {decode.row} is no network's decode of the test split")
+            folders = {job.system: job.folder.resolve() for job in decode.models()}
+            decoders.append(Decoder(decode.ready, folders, [row["output"] for row in decode.selected()]))
+        rows = data.copies("test", min(len(each.outputs) for each in decoders))
+
+        def score(texts: list[str]) -> Json:
+            outputs = [replace(row, text=text) for row, text in zip(rows, texts, strict=True)]
+            main = METRICS[data.metric].of(texts, [row.references for row in rows], data.units)
+            sacrebleu = corpus_scores(outputs, data.units, None)[0]["sacrebleu"]
+            return {"metric": data.metric, "score": main, "sacrebleu": sacrebleu, "rows": len(rows)}
+
+        return [{RUNTIMES: each} for each in runtimes(decoders, [row.source for row in rows], score)]

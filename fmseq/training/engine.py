@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fmseq.data.batches import Batch, micro_batches
+from fmseq.data.batches import Batch
+from fmseq.data.grouping import micro_batches
 from fmseq.data.store import TokenStore
 from fmseq.devices import CPU, upload
 from fmseq.files import Json

@@ -33,7 +33,7 @@ ADDED_DECODES = {"verified", "relaxed"}
 def stamps(folder):
     """By task and system: the model's stamp, one for all of its decodes, and its run key on stand-in inputs."""
     with chdir(folder), patch.dict(os.environ, FMSEQ_DATA_MIRROR=""):
-        plan, found = plan_of(), {}
+        plan, found = plan_of({"edition": 1}), {}
         for task in plan.config.tasks:
             for system in plan.config.systems:
                 _stand_in(training_set(plan, task, system), "of the store")

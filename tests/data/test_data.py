@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
-from fmseq.data.batches import epoch_batches, micro_batches, training_batches
+from fmseq.data.batches import epoch_batches, training_batches
 from fmseq.data.downloads.hub import fetch_vocabulary
+from fmseq.data.grouping import micro_batches
 from fmseq.data.pairs import read_pairs
 from fmseq.data.store import TokenStore, write_store
 from fmseq.data.tokenizers import Tokenizer

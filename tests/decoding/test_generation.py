@@ -172,8 +172,8 @@ def test_lines_before_a_bad_byte_are_answered(reverser, cli, tmp_path):
 
 
 def test_ten_times_the_input_takes_no_more_memory(reverser, tmp_path, monkeypatch):
-    monkeypatch.setattr("fmseq.decoding.streaming.LINES_AT_ONCE", 100)
-    monkeypatch.setattr("fmseq.decoding.streaming.READ_BYTES", 4096)
+    monkeypatch.setattr("fmseq.runtime.streaming.LINES_AT_ONCE", 100)
+    monkeypatch.setattr("fmseq.runtime.streaming.READ_BYTES", 4096)
 
     def peak(times):
         lines = [" ".join(str(number)) + " " * 200 for number in range(200 * times)]

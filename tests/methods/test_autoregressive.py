@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from fmseq.data.batches import Tokens
 from fmseq.errors import UserError
-from fmseq.sampling.beam import BeamDecoding, beam_search
+from fmseq.sampling.beam import beam_search
 from fmseq.selftest.tasks import new_model
+from fmseq.settings.samplers import BeamDecoding
 from fmseq.stages.fetch import FetchModel
 from fmseq.stages.train import Train
 from fmseq.stages.training_run import TrainingRun

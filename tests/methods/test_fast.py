@@ -15,6 +15,7 @@ from fmseq.methods.common.base import Sources
 from fmseq.nn.noise import Noise
 from fmseq.nn.sampled_softmax import SampledSoftmax
 from fmseq.sampling.categorical import sample_categorical
+from fmseq.sampling.prefix_search import collapse
 from fmseq.sampling.unmasking import unmask
 from fmseq.training.muon import Muon, orthogonalize
 from helpers import CPU, batch_of, context_of, small_method
@@ -24,15 +25,11 @@ MASK = 9
 
 
 def spellings(text, frames, classes):
-    return [
-        list(path)
-        for path in itertools.product(classes, repeat=frames)
-        if alignments.collapse(path, classes[0]) == text
-    ]
+    return [list(path) for path in itertools.product(classes, repeat=frames) if collapse(path, classes[0]) == text]
 
 
 def test_likelihood_and_best_alignment_are_those_of_enumeration():
-    assert alignments.collapse([1, 1, 0, 1, 2, 2], 0) == [1, 1, 2]
+    assert collapse([1, 1, 0, 1, 2, 2], 0) == [1, 1, 2]
     labels = Tokens.of(TEXTS, CPU)
     assert alignments.min_frames(labels).tolist() == [2, 3, 0, 3, 1]
     for seed in range(10):

@@ -17,6 +17,7 @@ from fmseq.nn.resampling import fertility_copy, uniform_copy
 from fmseq.nn.stacks import Encoded, PositionalAttention, without_diagonal
 from fmseq.nn.transformer import SelfAttention
 from fmseq.sampling.mask_predict import mask_predict
+from fmseq.sampling.prefix_search import collapse
 from helpers import CPU, batch_of, context_of, generated, small_method
 
 PAIRS = [([7, 8, 9], [10, 11]), ([12] * 9, [13, 14, 15, 16, 17, 18, 19]), ([], [20]), ([21], [])]
@@ -190,8 +191,8 @@ def test_ctc_counts_the_alignments_under_uniform_outputs(target, repeats):
 
 def test_ctc_sums_over_all_alignments_whichever_class_is_the_blank():
     log_probs, blank = torch.randn(1, 4, 3).log_softmax(-1), 2
-    assert alignments.collapse([0, 0, blank, 0, 1, 1], blank) == [0, 0, 1]
-    paths = [path for path in itertools.product(range(3), repeat=4) if alignments.collapse(path, blank) == [0, 0]]
+    assert collapse([0, 0, blank, 0, 1, 1], blank) == [0, 0, 1]
+    paths = [path for path in itertools.product(range(3), repeat=4) if collapse(path, blank) == [0, 0]]
     total = torch.stack([log_probs[0, range(4), path].sum() for path in paths]).logsumexp(0)
     cost = alignments.negative_log_likelihood(log_probs, torch.tensor([4]), Tokens.of([[0, 0]], CPU), blank)
     assert -cost.item() == pytest.approx(total.item())

@@ -45,8 +45,8 @@ def greedy(method, sources):
 
 
 @torch.no_grad()
-def verified(method, sources, drafts, heads=None, tolerance=0):
-    return method.verify(Tokens.of(sources, CPU), drafts, heads, tolerance)
+def verified(method, sources, drafts, heads=None, **settings):
+    return method.verify(Tokens.of(sources, CPU), drafts, heads, method.Decoding(draft="source", **settings))
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -62,7 +62,13 @@ def test_the_text_and_score_are_greedy_searchs_whatever_the_draft(name, rows, da
         [*each.output[:start], *(token - 7 for token in noise[:3]), *noise[3:], *each.output[stop:]]
         for each, (_, noise, start, stop) in zip(expected, rows, strict=True)
     ]
-    ours = verified(method, sources, drafts, data.draw(st.sampled_from([None, heads])))
+    ours = verified(
+        method,
+        sources,
+        drafts,
+        data.draw(st.sampled_from([None, heads])),
+        draft_tokens=data.draw(st.sampled_from([None, 2])),
+    )
     assert [each.output for each in ours] == [each.output for each in expected]
     assert [each.score for each in ours] == pytest.approx([each.score for each in expected], abs=1e-3)
     assert all(one.passes <= other.passes for one, other in zip(ours, expected, strict=True))

@@ -4,22 +4,22 @@ An alignment has a token or a blank in each frame. It stands for the text that r
 and blanks then dropped. Log-probabilities are (rows, frames, classes), and the class 0 is the blank.
 """
 
-from itertools import groupby
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fmseq.data.batches import Tokens
-
-
-def collapse(alignment: list[int], blank: int) -> list[int]:
-    return [token for token, _ in groupby(alignment) if token != blank]
+from fmseq.data.batches import Tokens, first_occurrences
 
 
 def min_frames(text: Tokens) -> Tensor:
     """The fewest frames that can hold each text, (rows,): its length, plus a blank between repeated tokens."""
     return text.lengths + ((text.ids[:, 1:] == text.ids[:, :-1]) & text.visible[:, 1:]).sum(-1)
+
+
+def own_classes(text: Tokens, blank: int) -> tuple[Tensor, Tensor]:
+    """The blank and each row's own tokens as its classes, (rows, 1 + length), and the text in those classes."""
+    classes = functional.pad(text.ids.where(text.visible, blank), (1, 0), value=blank)
+    return classes, first_occurrences(classes)[:, 1:]
 
 
 def negative_log_likelihood(log_probs: Tensor, frames: Tensor, labels: Tokens, blank: int = 0) -> Tensor:

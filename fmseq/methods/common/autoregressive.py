@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from fmseq.data.batches import Batch, Tokens, first_occurrences
 from fmseq.devices import Packing
-from fmseq.files import Json
 from fmseq.methods.common.base import Candidate, Context
 from fmseq.methods.common.tokenwise import Tokenwise
 from fmseq.nn.draft_heads import DraftHeads
 from fmseq.nn.noise import Noise
 from fmseq.nn.stacks import Encoded
-from fmseq.sampling.beam import BeamDecoding
-from fmseq.sampling.verified import CachedDecoder, Checker, LookAhead, verified_search
-from fmseq.settings.base import Decay, Strict, Text
+from fmseq.sampling.checking import CachedDecoder, LookAhead, TorchChecker
+from fmseq.sampling.verified import verified_search
+from fmseq.settings.base import Decay, Strict
+from fmseq.settings.samplers import DraftDecoding
 
 HEADS_SOFTMAX_SAMPLE = 512
 # A head's guess counts only if all before it were right, so each weighs this much less in the loss.
@@ -29,28 +29,6 @@ class AutoregressiveSettings(Strict):
     label_smoothing: Decay = 0.1
     draft_heads: Annotated[int, Field(ge=0, le=32)] = 0
     """With any, only they are trained."""
-
-
-class DraftDecoding(BeamDecoding):
-    draft: Text | None = None
-    """`source`, `heads`, or a system; outside the workflow, a model folder."""
-    with_heads: bool = False
-    """Whether the heads help another drafter after a mismatch."""
-    draft_steps: PositiveInt = 1
-    tolerance: Annotated[float, Field(ge=0)] = 0.0
-    """In nats below the decoder's best token."""
-
-    @classmethod
-    def implied_by(cls, values: Json) -> Json:
-        return {"beam": 1, "length_penalty": 0} if values.get("draft") else {}
-
-    @model_validator(mode="after")
-    def _a_draft_is_checked_greedily(self) -> "DraftDecoding":
-        if self.draft and (self.hypotheses > 1 or self.length_penalty or getattr(self, "search", "beam") != "beam"):
-            raise ValueError("`draft` gives greedy search's text: one candidate, a beam of 1 and no length penalty")
-        if not self.draft and (self.tolerance or self.with_heads):
-            raise ValueError("`tolerance` and `with_heads` need a `draft`")
-        return self
 
 
 class Autoregressive(Tokenwise):
@@ -97,16 +75,18 @@ class Autoregressive(Tokenwise):
 
     def fit_tokens(self, batches: Iterable[Batch]) -> None:
         if self.draft_heads:
-            counts = torch.zeros(len(self.output_matrix), dtype=torch.long)
-            for target in (self.with_bos_eos(batch.target) for batch in batches):
-                counts += target.ids[:, 1:][target.visible[:, 1:]].bincount(minlength=len(counts))
-            self.draft_heads.softmax.fit(counts, HEADS_SOFTMAX_SAMPLE)
+            self.draft_heads.softmax.fit(self.target_counts(batches, len(self.output_matrix)), HEADS_SOFTMAX_SAMPLE)
+        else:
+            super().fit_tokens(batches)
 
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
         if self.draft_heads:
             return {"heads": self.per_token(self._heads_cost(self.draft_heads, batch, context))}
+        states, labels, counted = self._forced(self.read(batch.source), batch.target)
+        if self.vocabulary_sample:
+            return {"tokens": self.output_loss(states, self.output_matrix, labels, counted, context)}
         return {
-            "tokens": self.per_token(self.cost(self.read(batch.source), batch.target, self.settings.label_smoothing))
+            "tokens": self.row_loss(self.logits(counted.pack(states)), labels, counted, self.settings.label_smoothing)
         }
 
     def log_prob(self, source: Tokens, target: Tokens, owners: Tensor, noise: Noise, samples: int) -> Tensor:
@@ -117,24 +97,31 @@ class Autoregressive(Tokenwise):
             -1
         )
 
-    def cost(self, source: Encoded, target: Tokens, smoothing: float = 0.0) -> Tensor:
+    def cost(self, source: Encoded, target: Tokens) -> Tensor:
         """The negative log-likelihood of each target and its EOS under teacher forcing, (rows,)."""
+        states, labels, counted = self._forced(source, target)
+        return self.row_cost(self.logits(counted.pack(states)), labels, counted)
+
+    def _forced(self, source: Encoded, target: Tokens) -> tuple[Tensor, Tensor, Packing]:
+        """The states under teacher forcing, their labels, and the places that count."""
         target = self.with_bos_eos(target)
         counted = Packing.of(target.host.visible[:, 1:], target.device)
-        logits = self.logits(counted.pack(self.teacher_forced(target.ids[:, :-1], source)))
-        return self.row_cost(logits, target.ids[:, 1:], counted, smoothing)
+        return self.teacher_forced(target.ids[:, :-1], source), target.ids[:, 1:], counted
 
     def log_probs(self, states: Tensor) -> Tensor:
         """Of the tokens that decoding may write."""
         return self.mask_special(self.logits(states)).log_softmax(-1)
 
     def verify(
-        self, source: Tokens, drafts: list[list[int]], heads: DraftHeads | None, tolerance: float
+        self, source: Tokens, drafts: list[list[int]], heads: DraftHeads | None, settings: DraftDecoding
     ) -> list[Candidate]:
         """Greedy search that checks the `drafts`, and the guesses of the `heads`."""
         encoded, marks = self.read(source), (self.vocabulary.start, self.vocabulary.end)
-        checker = Checker(self.cached_decoder(encoded), self.log_probs, *marks, int(self.longest_target), source.device)
-        return verified_search(checker, drafts, heads and self._look_ahead(heads, encoded), tolerance)
+        decoder, look_ahead = self.cached_decoder(encoded), heads and self._look_ahead(heads, encoded)
+        checker = TorchChecker(
+            decoder, self.log_probs, *marks, int(self.longest_target), source.device, look_ahead, settings.tolerance
+        )
+        return verified_search(checker, drafts, settings.draft_tokens)
 
     def _look_ahead(self, heads: DraftHeads, encoded: Encoded) -> LookAhead:
         source, matrix = heads.read(encoded), self._unit_matrix()

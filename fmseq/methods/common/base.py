@@ -14,7 +14,8 @@ from fmseq.data.batches import Batch, Tokens
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import HostBuffers
 from fmseq.files import Json
-from fmseq.nn.noise import Noise, key_of
+from fmseq.nn.noise import Noise
+from fmseq.random_keys import key_of
 from fmseq.sampling.candidate import Candidate
 from fmseq.settings.base import Strict
 from fmseq.settings.decoding import DecodeSettings
@@ -128,6 +129,10 @@ class Method(HostBuffers):
 
     def generate(self, sources: Sources, settings: Any, noise: Noise) -> list[Candidate]:
         """Decode `settings.candidates` outputs for each source, in the order of the rows of `noise`."""
+        raise NotImplementedError
+
+    def exported(self) -> nn.Module:
+        """Optional, for `fmseq export`: a module from (source ids, their lengths) to output ids, (rows, any length)."""
         raise NotImplementedError
 
     def log_prob(self, source: Tokens, target: Tokens, owners: Tensor, noise: Noise, samples: int) -> Tensor:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from statistics import fmean
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,7 +16,7 @@ from fmseq.methods.common.canvas import Canvas, CanvasSettings, Layout
 from fmseq.nn.denoiser import Denoiser, DenoiserSettings
 from fmseq.nn.embedding import TiedEmbedding
 from fmseq.nn.noise import Noise
-from fmseq.settings.decoding import DecodeSettings
+from fmseq.settings.samplers import StepsDecoding
 
 # A callback that gets each pass's state and the network's estimate of the data.
 Watcher = Callable[[Tensor, Tensor], object]
@@ -34,10 +33,6 @@ def masked_mean(values: Tensor, counted: Tensor) -> Tensor:
 
 class DenoisingSettings(DenoiserSettings, CanvasSettings):
     pass
-
-
-class StepsDecoding(DecodeSettings):
-    steps: Annotated[int, Field(ge=1, le=10_000)] = 10
 
 
 class Denoising(Method):

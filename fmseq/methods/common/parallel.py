@@ -11,18 +11,12 @@ from torch.nn import functional
 from fmseq.data.batches import Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import Packing, download
-from fmseq.methods.common.base import Candidate
+from fmseq.methods.common.base import Candidate, Context
 from fmseq.methods.common.tokenwise import Tokenwise
 from fmseq.nn.encoder_decoder import EncoderDecoder
 from fmseq.nn.stacks import Encoded
-from fmseq.settings.base import Selection
-from fmseq.settings.decoding import DecodeSettings
 
 Iterations = Annotated[int, Field(ge=1, le=1000)]
-
-
-class ParallelDecoding(DecodeSettings):
-    select: Selection = "score"
 
 
 class Draft(NamedTuple):
@@ -54,11 +48,10 @@ class Parallel(Tokenwise):
         ids = functional.pad(host.ids, (0, int(lengths.max()) - host.ids.shape[1]))
         return Tokens(ids.where(Tokens(ids, host.lengths).visible, self.vocabulary.end), lengths).to(target.device)
 
-    def token_loss(self, states: Tensor, target: Tokens, counted: Tensor | None = None) -> Tensor:
+    def token_loss(self, states: Tensor, target: Tokens, context: Context, counted: Tensor | None = None) -> Tensor:
         """The cross-entropy loss over the CPU mask `counted`, or else over the whole target, (rows,)."""
         packing = Packing.of(target.host.visible if counted is None else counted, target.device)
-        logits = self.network.logits(packing.pack(states))
-        return self.row_loss(logits, target.ids, packing, self.settings.label_smoothing)
+        return self.output_loss(states, self.network.embedding, target.ids, packing, context)
 
     def argmax_tokens(self, states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The argmax tokens and their log-probabilities, each (rows, length), and 0 outside `mask`."""

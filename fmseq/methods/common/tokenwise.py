@@ -1,17 +1,19 @@
 """The base of the methods that predict tokens directly, rather than embeddings to round."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
-from fmseq.data.batches import Tokens
+from fmseq.data.batches import Batch, Tokens
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.devices import Packing
-from fmseq.methods.common.base import Method
+from fmseq.methods.common.base import Context, Method
+from fmseq.nn.sampled_softmax import VocabularySample
 from fmseq.nn.transformer import StackSettings
 from fmseq.settings.base import Decay, Strict
 
@@ -21,7 +23,12 @@ class TokenwiseSettings(Strict):
     """The maximum length in tokens, of the source and of the target separately."""
 
 
-class NetworkSettings(StackSettings, TokenwiseSettings):
+class SoftmaxSettings(TokenwiseSettings):
+    softmax_sample: PositiveInt | None = None
+    """In training, the softmax is estimated from about so many tokens."""
+
+
+class NetworkSettings(StackSettings, SoftmaxSettings):
     """Settings of an encoder-decoder. The encoder and the decoder each have `layers` layers."""
 
     label_smoothing: Decay = 0.1
@@ -39,11 +46,24 @@ class Tokenwise(Method):
         self.register_host_buffer("longest_target", torch.tensor(settings.max_length))
         self.register_buffer("mean_target", torch.tensor(1.0))
         self.register_buffer("special_ids", torch.tensor(sorted(vocabulary.reserved - set(marks))), persistent=False)
+        size = isinstance(settings, SoftmaxSettings) and settings.softmax_sample
+        self.vocabulary_sample = VocabularySample(vocabulary.size) if size and size < vocabulary.size else None
 
     def fit(self, source_lengths: np.ndarray, target_lengths: np.ndarray) -> None:
         kept = target_lengths.clip(max=self.settings.max_length)
         self.longest_target.fill_(max(1, int(kept.max())))
         self.mean_target.fill_(float(kept.mean()))
+
+    def fit_tokens(self, batches: Iterable[Batch]) -> None:
+        if self.vocabulary_sample:
+            self.vocabulary_sample.fit(self.target_counts(batches, self.vocabulary.size), self.settings.softmax_sample)
+
+    def target_counts(self, batches: Iterable[Batch], tokens: int) -> Tensor:
+        """How often each token occurs in the targets, EOS included."""
+        counts = torch.zeros(tokens, dtype=torch.long)
+        for target in (self.with_bos_eos(batch.target) for batch in batches):
+            counts += target.ids[:, 1:][target.visible[:, 1:]].bincount(minlength=tokens)
+        return counts
 
     @property
     def source_limit(self) -> int:
@@ -67,10 +87,14 @@ class Tokenwise(Method):
     def with_marks(self, tokens: Tokens, marks: list[int]) -> Tokens:
         """Truncate to `max_length`. The last of the `marks` follows the text and pads it; the others go before it."""
         host, before = self.truncate(tokens.host), len(marks) - 1
-        ids, lengths = functional.pad(host.ids, (before, 1)), host.lengths + len(marks)
-        ids[:, :before] = torch.tensor(marks[:-1])
+        lengths, ids = (
+            host.lengths.numpy() + len(marks),
+            np.full((len(host.ids), host.ids.shape[1] + len(marks)), marks[-1]),
+        )
+        ids[:, :before], ids[:, before:-1] = marks[:-1], host.ids.numpy()
+        ids[np.arange(ids.shape[1]) >= lengths[:, None] - 1] = marks[-1]
         vectors = None if host.vectors is None else functional.pad(host.vectors, (0, 0, before, 1))
-        return Tokens(ids.masked_fill(~Tokens(ids, lengths - 1).visible, marks[-1]), lengths, vectors).to(tokens.device)
+        return Tokens(torch.from_numpy(ids), torch.from_numpy(lengths), vectors).to(tokens.device)
 
     def row_cost(self, logits: Tensor, labels: Tensor, counted: Packing, smoothing: float = 0.0) -> Tensor:
         """Each row's summed cross-entropy, (rows,). `logits` holds the `counted` positions only."""
@@ -84,6 +108,15 @@ class Tokenwise(Method):
 
     def row_loss(self, logits: Tensor, labels: Tensor, counted: Packing, smoothing: float = 0.0) -> Tensor:
         return self.per_token(self.row_cost(logits, labels, counted, smoothing))
+
+    def output_loss(self, states: Tensor, matrix: Tensor, labels: Tensor, counted: Packing, context: Context) -> Tensor:
+        """The loss of the output layer `matrix` at the `counted` states, by the sampled softmax if there is one."""
+        states, smoothing = counted.pack(states), self.settings.label_smoothing
+        if not self.vocabulary_sample:
+            return self.row_loss(functional.linear(states, matrix), labels, counted, smoothing)
+        draws = context.shared_uniform(len(matrix))
+        costs = self.vocabulary_sample.cross_entropy(states, matrix, counted.pack(labels), draws, smoothing)
+        return self.per_token(counted.unpack(costs).sum(-1))
 
     def mask_special(self, logits: Tensor) -> Tensor:
         return logits.float().index_fill(-1, self.special_ids, -torch.inf)

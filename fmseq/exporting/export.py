@@ -1,0 +1,201 @@
+"""`fmseq export`: a model as a folder that runs without PyTorch, checked against the model itself."""
+
+import logging
+import random
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import onnx
+import torch
+
+from fmseq.data.pairs import Pair
+from fmseq.decoding.generator import Generator
+from fmseq.errors import UserError
+from fmseq.exporting import autoregressive, ctranslate, parallel, tokenizer_files
+from fmseq.exporting.model_card import Check, write_card
+from fmseq.exporting.parallel import Graphs
+from fmseq.exporting.quantizing import Ranges, quantized, with_product_inputs
+from fmseq.files import Json, checksum
+from fmseq.methods.common.autoregressive import Autoregressive
+from fmseq.metrics.definitions import METRICS
+from fmseq.metrics.units import units_for
+from fmseq.registry import BUILT_IN
+from fmseq.runtime.exported import SAMPLERS, Exported
+from fmseq.runtime.folder import CONFIG, DRAFTER, TOKENIZER, ExportConfig, is_exported
+from fmseq.runtime.sampler import Arrays
+from fmseq.settings.base import validate
+from fmseq.settings.decoding import HEADS, SOURCE
+
+log = logging.getLogger(__name__)
+
+CHECKED_ROWS, RANDOM_ROWS = 200, 32
+# Of a draft, in one pass. Each costs a CPU about a third of what a pass of one token does.
+DRAFT_TOKENS = 10
+# One ONNX file holds at most 2 GB.
+MOST_PARAMETERS = 500_000_000
+
+PARALLEL: dict[str, Callable[[Any], Graphs]] = {
+    "fmseq": parallel.flow,
+    "fmseq-fast": parallel.fast_flow,
+    "ctc": parallel.ctc,
+    "editor": parallel.editor,
+}
+AUTOREGRESSIVE: dict[str, Callable[[Any, Any], Graphs]] = {
+    "transformer": autoregressive.transformer,
+    "seq2seq": autoregressive.t5,
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    format: Literal["onnx", "ctranslate2"] = "onnx"
+    is_int8: bool = False
+    decode: Json = field(default_factory=dict)
+    """Over the model's default decode. An autoregressive model's is greedy search."""
+
+
+def export(generator: Generator, folder: Path, options: Options, pairs: Sequence[Pair], origin: Path) -> Check:
+    """Write and check `folder`. An earlier export there is replaced only once the new one has run."""
+    if (
+        folder.exists()
+        and not is_exported(folder)
+        and (folder.is_file() or any(x.name[0] != "." for x in folder.iterdir()))
+    ):
+        raise UserError(f"{folder}: exists, and is not an exported folder; name a new one")
+    folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.resolve().parent) as name:
+        decode = write(generator, scratch := Path(name), options)
+        check = _check(generator, decode, exported := Exported(scratch), pairs)
+        write_card(scratch, generator.model.config, exported.config, check, origin)
+        _replace(folder, scratch)
+    is_odd = check.differing and not options.is_int8
+    (log.warning if is_odd else log.info)("wrote %s: %s", folder, check)
+    return check
+
+
+@torch.no_grad()
+def write(generator: Generator, folder: Path, options: Options) -> Json:
+    """Fill an empty folder, and return the decode that gives the same texts from `generator`."""
+    model, method = generator.model, generator.model.method.cpu().eval()
+    name, decode = model.config.method, options.decode
+    if not (name in PARALLEL | AUTOREGRESSIVE or method.can("exported")):
+        raise UserError(
+            f"the method {name} cannot be exported. These can: {', '.join([*PARALLEL, *AUTOREGRESSIVE])}, and one of "
+            "your own that defines `exported`"
+        )
+    if model.tokenizer.features or model.parameters > MOST_PARAMETERS:
+        raise UserError(f"only a model that reads text, with at most {MOST_PARAMETERS:,} parameters, can be exported")
+    if isinstance(method, Autoregressive):
+        decode = (
+            {"beam": 1, "length_penalty": 0} | ({"draft_tokens": DRAFT_TOKENS} if decode.get("draft") else {}) | decode
+        )
+        decode |= {"search": "beam"} if "search" in method.Decoding.model_fields and "search" not in decode else {}
+    settings = generator.decoding(decode := {"precision": "fp32"} | decode)
+    draft = getattr(settings, "draft", None)
+    if settings.rescore or getattr(settings, "search", "beam") != "beam" or settings.precision != "fp32":
+        raise UserError("an exported folder cannot `rescore`, has no `search` but beam, and takes no `precision`")
+    if draft and options.format == "ctranslate2":
+        raise UserError("CTranslate2 checks no drafts; leave out --draft, or export for ONNX Runtime")
+
+    model.tokenizer.save(folder, TOKENIZER)
+    if options.format == "ctranslate2":
+        graphs = Graphs({}, ctranslate.write(method, tokenizer_files.tokens(model.tokenizer), folder, options.is_int8))
+    elif name in AUTOREGRESSIVE:
+        has_heads = draft == HEADS or getattr(settings, "with_heads", False)
+        graphs = AUTOREGRESSIVE[name](method, generator.heads().cpu() if has_heads else None)
+    else:
+        graphs = PARALLEL.get(name, parallel.one_pass)(method)
+    kind = SAMPLERS[graphs.shapes.sampler].Decoding
+    default = settings.model_dump(include=set(kind.model_fields) - {"precision", "rows"})
+    if draft not in (None, SOURCE, HEADS):
+        (folder / DRAFTER).mkdir()
+        write(generator.helper(draft), folder / DRAFTER, Options("onnx", options.is_int8))
+        default["draft"] = DRAFTER
+    config = ExportConfig(
+        method=name,
+        precision="int8" if options.is_int8 else "fp32",
+        source_limit=method.source_limit,
+        shapes=graphs.shapes,
+        decode=validate(kind, default, "decode settings").model_dump(),
+        metric=model.config.metric,
+    )
+    parts = graphs.by_name
+    if options.is_int8 and parts:
+        ranges = _ranges(generator, parts, folder, config) if name in BUILT_IN and not method.pretrained_part() else {}
+        parts = {part: quantized(graph, ranges.get(part, {})) for part, graph in parts.items()}
+    _save(parts, folder, config)
+    tokenizer_files.write(model.tokenizer, folder)
+    return decode
+
+
+def _save(graphs: dict[str, onnx.ModelProto], folder: Path, config: ExportConfig) -> None:
+    for part, graph in graphs.items():
+        (folder / f"{part}.onnx").write_bytes(graph.SerializeToString())
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name != CONFIG)
+    config.replace(checksums={path.name: checksum(path) for path in files}).write(folder / CONFIG)
+
+
+def _ranges(
+    generator: Generator, graphs: dict[str, onnx.ModelProto], folder: Path, config: ExportConfig
+) -> dict[str, Ranges]:
+    """Calibrate int8: the ranges of each graph's values while the folder decodes random texts."""
+    _save({part: with_product_inputs(graph) for part, graph in graphs.items()}, folder, config)
+    exported, ranges = Exported(folder), {part: dict[str, tuple[float, float]]() for part in graphs}
+
+    def watch(part: str, outputs: Arrays) -> None:
+        for name, values in outputs.items():
+            least, greatest = ranges[part].get(name, (0, 0))
+            ranges[part][name] = min(least, float(values.min(initial=0))), max(greatest, float(values.max(initial=0)))
+
+    for part, session in exported.sampler.graphs.items():
+        session.watch = partial(watch, part)
+    exported.outputs(_random_texts(generator), exported.decoding({}))
+    return dict(ranges)
+
+
+def _check(generator: Generator, decode: Json, exported: Exported, pairs: Sequence[Pair]) -> Check:
+    sources = [source for source, _ in pairs] or _random_texts(generator)
+    theirs, ours = (
+        generator.outputs(sources, generator.decoding(decode)),
+        exported.outputs(sources, exported.decoding({})),
+    )
+    differing = sum(one != other for one, other in zip(ours, theirs, strict=True))
+    if not pairs:
+        return Check(len(sources), differing)
+    references, metric = (
+        [[generator.tokenizer.normalize(target)] for _, target in pairs],
+        METRICS[exported.config.metric],
+    )
+    units = units_for(target for _, target in pairs)
+    return Check(
+        len(sources), differing, metric.title, *(metric.of(texts, references, units) for texts in (ours, theirs))
+    )
+
+
+def _random_texts(generator: Generator) -> list[str]:
+    vocabulary, draw = generator.tokenizer.vocabulary, random.Random(0)
+    ids = list(vocabulary.written or sorted(set(range(vocabulary.size)) - vocabulary.reserved))
+    return generator.tokenizer.decode_batch(draw.choices(ids, k=draw.randint(2, 12)) for _ in range(RANDOM_ROWS))
+
+
+def _replace(folder: Path, scratch: Path) -> None:
+    """Only an export's own files go. The config comes last, so a folder that has it is whole."""
+    folder.mkdir(exist_ok=True)
+    for pattern in (
+        "*.onnx",
+        "model.bin",
+        "config.json",
+        "shared_vocabulary.json",
+        "tokenizer.json",
+        "sentencepiece.model",
+    ):
+        for path in folder.glob(pattern):
+            path.unlink()
+    shutil.rmtree(folder / DRAFTER, ignore_errors=True)
+    for path in sorted(scratch.iterdir(), key=lambda path: path.name == CONFIG):
+        shutil.move(path, folder / path.name)

@@ -1,0 +1,1 @@
+"""Running an exported model, and what every generator shares. Nothing here imports torch."""

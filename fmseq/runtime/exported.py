@@ -1,0 +1,82 @@
+"""The generator of an exported folder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fmseq.data.grouping import micro_batches
+from fmseq.data.tokenizers import Tokenizer
+from fmseq.errors import UserError
+from fmseq.files import Json, read_record
+from fmseq.metrics.outputs import TextCandidate
+from fmseq.runtime import parallel
+from fmseq.runtime.autoregressive import Autoregressive
+from fmseq.runtime.ctranslate import CTranslate2
+from fmseq.runtime.folder import DRAFTER, TOKENIZER, SamplerName, is_exported, verify
+from fmseq.runtime.generating import TextGenerator
+from fmseq.runtime.sampler import Request, Sampler
+from fmseq.settings.base import MetricName
+from fmseq.settings.decoding import DecodeSettings
+from fmseq.settings.samplers import DraftDecoding
+
+SAMPLERS: dict[SamplerName, type[Sampler]] = {
+    "unmasking": parallel.Unmasking,
+    "ctc": parallel.Ctc,
+    "flow": parallel.Flow,
+    "editor": parallel.Editor,
+    "one-pass": parallel.OnePass,
+    "autoregressive": Autoregressive,
+    "ctranslate2": CTranslate2,
+}
+
+
+class Exported(TextGenerator):
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.config = folder, verify(folder)
+        kind = SAMPLERS[self.config.shapes.sampler]
+        super().__init__(Tokenizer(read_record(folder / TOKENIZER)), self.config.source_limit, kind.Decoding)
+        self.sampler, self._drafters = (
+            kind(folder, self.config.shapes, self.tokenizer.vocabulary),
+            dict[str, Exported](),
+        )
+
+    @property
+    def defaults(self) -> tuple[Json, MetricName]:
+        return self.config.decode, self.config.metric
+
+    def helper(self, name: str) -> "Exported":
+        if name not in self._drafters:
+            if not is_exported(folder := self.folder / name if name == DRAFTER else Path(name)):
+                raise UserError(f"draft: {folder} is not an exported folder; give source, heads, or one that is")
+            self._drafters[name] = Exported(folder)
+        return self._drafters[name]
+
+    def outputs(self, texts: Sequence[str], settings: DecodeSettings) -> list[str]:
+        if settings.candidates > 1:
+            return super().outputs(texts, settings)
+        return [row[0]["text"] for row in self.candidates(texts, settings, needs_scores=False)]
+
+    def candidates(
+        self, texts: Sequence[str], settings: DecodeSettings, needs_scores: bool = True
+    ) -> list[list[TextCandidate]]:
+        if settings.rescore or settings.precision not in ("auto", "fp32"):
+            raise UserError("decode settings: an exported folder cannot `rescore`, and its `precision` is fixed")
+        encoded = [ids[: self.config.source_limit] for ids in self.encode(texts)]
+        groups = [[0]]
+        if len(texts) != 1:
+            positions = np.array([len(ids) + 2 for ids in encoded], np.int64) * settings.hypotheses
+            groups = [rows.tolist() for rows in micro_batches(positions, self.sampler.pass_positions)]
+        made: dict[int, list[TextCandidate]] = {}
+        for rows in groups:
+            ours = [texts[row] for row in rows]
+            drafts, spent = self.drafts(ours, settings) if isinstance(settings, DraftDecoding) else ([], [])
+            cleaned = list(map(self.tokenizer.clean_source, ours))
+            found = self.sampler.generate(
+                Request(cleaned, [encoded[row] for row in rows], settings, drafts, needs_scores)
+            )
+            if any(spent):
+                found = [replace(each, passes=each.passes + passes) for each, passes in zip(found, spent, strict=True)]
+            made |= zip(rows, self.as_texts(ours, found), strict=True)
+        return [made[row] for row in range(len(texts))]
