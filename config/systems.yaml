@@ -5,7 +5,7 @@ sizes:
   tiny:  # seconds; for tests
     model: {width: 32, layers: 2, heads: 2, dropout: 0}
     train: {steps: 60, batch_size: 32, learning_rate: 3.0e-3, warmup: 0.1, ema: 0.99}
-    heads: {count: 3, train: {steps: 20, batch_size: 32, learning_rate: 3.0e-3, ema: 0.9}}
+    heads: {count: 3, rows: 500, train: {steps: 20, batch_size: 32, learning_rate: 3.0e-3, ema: 0.9}}
   small:  # minutes on a CPU
     model: {width: 96, layers: 3, heads: 3, feed_forward: 192, dropout: 0, norm: pre}
     train: {steps: 6000, batch_size: 64, learning_rate: 4.0e-3, warmup: 0.05, betas: [0.9, 0.98], clip: 1, ema: 0.995}

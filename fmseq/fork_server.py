@@ -24,6 +24,7 @@ from pathlib import Path
 ADDRESS = "_FMSEQ_FORK_SERVER"
 # In the order in which jobs need them. No import may start a thread or CUDA, which a fork would lose.
 PRELOADED = ["fmseq.stages.training_run", "torch._dynamo", "sacrebleu", "fmseq.reporting.report"]
+WITHOUT_THREADS = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 
 
 def start() -> str:
@@ -34,7 +35,7 @@ def start() -> str:
         listener.bind(address := str(Path(folder.name, "jobs")))
         listener.listen(socket.SOMAXCONN)
         command = [sys.executable, "-m", __name__, str(listener.fileno())]
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | WITHOUT_THREADS
         server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=environment)
     atexit.register(server.terminate)
     return address
@@ -81,6 +82,8 @@ def _run(connection: socket.socket, main: Callable[[list[str]], int]) -> int:
     for number, stream in enumerate(socket.recv_fds(connection, 1, 3)[1]):
         os.dup2(stream, number)
         os.close(stream)
+    # The old objects may remember that they could seek.
+    sys.stdin, sys.stdout = os.fdopen(0, closefd=False), os.fdopen(1, "w", closefd=False)
     arguments, environment = json.loads(connection.makefile("rb").readline())
     os.environ.clear()
     os.environ.update(environment)

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ settings.load_profile("seeded")
 
 # The tests' networks are so small that a second thread only adds waiting.
 torch.set_num_threads(1)
+gc.set_threshold(50_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -35,6 +37,10 @@ def pytest_collection_modifyitems(items):
     longest += ["resuming", "downloads", "generation", "extending"]
     places = {f"test_{name}": place for place, name in enumerate(longest)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # No collection need go through the imports again.
 
 
 def pytest_runtest_setup(item):

@@ -1,5 +1,6 @@
 """Run under torchrun: trains each config that a JSON file lists. Starting ranks takes longer than the training."""
 
+import gc
 import json
 import os
 import sys
@@ -14,6 +15,7 @@ from helpers import plan_of
 
 with init_process_group() as group:
     for config, orders in json.loads(Path(sys.argv[1]).read_text()):
+        gc.freeze()  # DeepSpeed collects garbage a dozen times as it starts, each time through all of torch.
         if group.rank == 1 and "PASS_OF_RANK_1" in orders:
             config["runtime"]["pass_positions"] = int(orders["PASS_OF_RANK_1"])
         try:

@@ -38,7 +38,7 @@ def test_it_has_its_clients_streams_and_status(job, tmp_path):
 def test_neither_the_fork_nor_its_client_outlives_the_other(job, tmp_path, victim):
     os.mkfifo(pipe := tmp_path / "pairs.jsonl")
     client = job("mbr", pipe, "-o", tmp_path / "out.jsonl")
-    with pipe.open("w"):  # The job has opened it, and waits for rows.
+    with pipe.open("r+b", buffering=0):  # The job waits for its rows.
         fork = wait_until(lambda: _reader_of(pipe))
         os.kill(client.pid if victim == "client" else fork, signal.SIGKILL)
         assert ("was killed" in client.communicate(timeout=60)[1]) == (victim == "fork")

@@ -22,6 +22,7 @@ from fmseq.metrics.outputs import TextCandidate
 from fmseq.model import Model
 from fmseq.nn.draft_heads import DraftHeads
 from fmseq.nn.noise import Noise
+from fmseq.registry import BUILT_IN
 from fmseq.runtime.generating import TextGenerator
 from fmseq.sampling.candidate import Candidate
 from fmseq.settings.base import MetricName
@@ -87,7 +88,10 @@ class Generator(TextGenerator):
         limit, count = method.source_limit, settings.candidates
         encoded = [ids[:limit] for ids in self.encode(texts)]
 
-        @torch.inference_mode()
+        # Inference mode is a tenth faster on a CPU, but a user's method may keep a tensor for training.
+        is_ours_on_a_cpu = hardware.device.type == "cpu" and self.model.config.method in BUILT_IN
+
+        @torch.inference_mode() if is_ours_on_a_cpu else torch.no_grad()
         def run(rows: list[int]) -> Decoded:
             ours = [texts[row] for row in rows]
             tokens = self.model.sources(ours, [encoded[row] for row in rows], hardware.device)

@@ -41,7 +41,7 @@ def quantized(model: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProto:
     fixed = cache(lambda value: _in_a_fixed_range(graph, value, *ranges[value]))
     by_token = cache(lambda value: _token_by_token(graph, value))
     for node in model.graph.node:
-        first, second, *_ = *node.input, "", ""
+        first, second = [*node.input, "", ""][:2]
         if node.op_type == "MatMul" and second in matrices and (first in ranges or second in large):
             result = (fixed if first in ranges else by_token)(first)(*_rounded(matrices[second], 0, LARGEST_WEIGHT))
         elif node.op_type == "Gather" and first in large and not any(each.i for each in node.attribute):

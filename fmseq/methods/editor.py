@@ -151,10 +151,9 @@ class Editor(Tokenwise):
             )
 
         texts = [text for text in source.tolist() for _ in range(count)]
-        rows = zip(texts, *(each.numpy() for each in download(labels, scores)), strict=True)
-        return [
-            self._editing.candidate(*row, settings.beam, int(not number % count)) for number, row in enumerate(rows)
-        ]
+        labels, scores = download(labels, scores)
+        rows = enumerate(zip(texts, labels.numpy(), scores.numpy(), strict=True))
+        return [self._editing.candidate(*row, settings.beam, int(not number % count)) for number, row in rows]
 
     def unwritable(self) -> Tensor:
         """What to add to the logits, so that no label without a text is chosen."""

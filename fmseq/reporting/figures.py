@@ -117,7 +117,7 @@ class _Drawing:
         self.figure.suptitle(f"{self.task}: quality against time in each runtime ({frame['hardware'].iloc[0]})")
         batched, alone = self.figure.subplots(1, 2, sharey=True)
         for color, ((system, setting), rows) in zip(cycle(COLORS), frame.groupby(["system", "setting"], sort=False)):
-            alone.plot([], [], color=color, label=f"{system}/{setting.replace('+precision~fp32', '')}")
+            alone.plot([], [], color=color, label=f"{system}/{str(setting).replace('+precision~fp32', '')}")
             for row in rows.to_dict("records"):
                 style: Json = {"color": color, "markerfacecolor": "white" if row["precision"] == "int8" else color}
                 batched.plot(1000 / row["sentences_per_second"], row["score"], RUNTIME_MARKERS[row["runtime"]], **style)

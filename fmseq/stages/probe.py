@@ -49,8 +49,8 @@ class Probe(StampedJob[ProbeRecord]):
     def needs(self) -> list[Job]:
         """The models, the tuned values of the decodes, and the outputs with which exports are compared."""
         needs = [Decode.of_row(self.plan, row).inputs() if row.setting else [self._measured(row)] for row in self.rows]
-        needs += [[Decode.of_row(self.plan, row)] for row in self.rows if self.name == RUNTIMES]
-        return list(dict.fromkeys(itertools.chain([Prepare(self.plan, self.task)], *needs)))
+        decodes = [Decode.of_row(self.plan, row) for row in self.rows if self.name == RUNTIMES]
+        return list(dict.fromkeys(itertools.chain([Prepare(self.plan, self.task)], *needs, decodes)))
 
     def _measured(self, row: DecodeId) -> StampedJob:
         return Decode.of_row(self.plan, row) if row.setting else model_job(self.plan, row.task, row.system)

@@ -163,7 +163,7 @@ def test_checking_a_draft_waits_once_a_pass(plan, name):
     with simulated() as seen, torch.no_grad(), Hardware.detect().autocast():
         method, heads = method.to(DEVICE).eval(), heads.to(DEVICE)
         seen.waits.clear()
-        passes = max(each.passes for each in method.verify(Tokens.of(texts, DEVICE), texts, heads, 0))
+        passes = max(each.passes for each in method.verify(Tokens.of(texts, DEVICE), texts, heads, method.Decoding()))
     assert 2 < passes <= len(seen.waits) <= passes + 1, seen.waits  # One more reads the length limit.
 
 

@@ -82,7 +82,7 @@ def test_the_loss_and_its_gradient_are_those_of_a_sum_over_all_alignments(target
     method, source = small_method("editor", frames=2).double(), [7]
     batch = batch_of([(source, target)])
     marked = method.with_bos_eos(batch.source)
-    probabilities = method._logits(marked, Packing.of(marked.visible, CPU)).softmax(-1).flatten(0, 1)
+    probabilities = method.logits(marked, Packing.of(marked.visible, CPU).pack).softmax(-1).flatten(0, 1)
     emits = {token: probabilities[:, editor.WRITTEN + token - 7] for token in target}
     if 7 in target:
         emits[7] = emits[7] + probabilities[:, editor.KEEP : editor.UNWRITABLE].sum(-1)

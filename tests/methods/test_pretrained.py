@@ -81,7 +81,10 @@ def test_seq2seq_starts_as_the_pretrained_model_and_its_cache_agrees(tmp_path, k
 
     sources = Sources(SOURCES, Tokens.of(ours.encode(SOURCES), CPU))
     beam = generator.model.decoding({"beam": 3, "length_penalty": 0})
-    for made in (method.generate(sources, beam, None), method.verify(sources.tokens, ours.encode(SOURCES), None, 0)):
+    for made in (
+        method.generate(sources, beam, None),
+        method.verify(sources.tokens, ours.encode(SOURCES), None, method.Decoding()),
+    ):
         for source, best in zip(ours.encode(SOURCES), made, strict=True):
             log_probs = method.next_token_log_probs(Tokens.of([source], CPU), Tokens.of([best.output], CPU))
             log_probs, ids = method.mask_special(log_probs)[0].log_softmax(-1), [*best.output, 1]
