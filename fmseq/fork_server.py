@@ -18,6 +18,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 # Private: the variable that holds the server's socket.
@@ -44,7 +45,7 @@ def start() -> str:
 def submit(address: str, arguments: list[str]) -> int:
     """Run `fmseq` with these arguments in a fork of the server, and return its exit status."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the job itself, which may take a checkpoint.
-    with socket.socket(socket.AF_UNIX) as connection:
+    with socket.socket(socket.AF_UNIX) as connection, suppress(ConnectionError):
         connection.connect(address)
         socket.send_fds(connection, [b"\0"], [0, 1, 2])
         connection.sendall(json.dumps([arguments, dict(os.environ)]).encode() + b"\n")

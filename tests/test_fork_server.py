@@ -12,16 +12,16 @@ import pytest
 from fmseq import fork_server
 from helpers import wait_until
 
+CLIENT = "import sys; from fmseq.fork_server import submit; sys.exit(submit(sys.argv[1], sys.argv[2:]))"
+
 
 @pytest.fixture(scope="module")
 def job():
-    environment = os.environ | {fork_server.ADDRESS: fork_server.start()}
+    address = fork_server.start()
 
     def start(*arguments):
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        return subprocess.Popen(
-            [sys.executable, "-m", "fmseq", *map(str, arguments)], env=environment, text=True, **streams
-        )
+        return subprocess.Popen([sys.executable, "-c", CLIENT, address, *map(str, arguments)], text=True, **streams)
 
     return start
 

@@ -1,6 +1,7 @@
 """An exported folder's README, in the form of a Hugging Face model card, and its `requirements.txt`."""
 
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
@@ -8,6 +9,7 @@ import yaml
 
 from fmseq.files import HOME, read_jsonl
 from fmseq.model_folder import METRICS_LOG, ModelConfig
+from fmseq.nn.transformer import StackSettings
 from fmseq.runtime.folder import ExportConfig
 
 # All that `fmseq generate` imports for an exported folder, beside its runtime.
@@ -33,7 +35,8 @@ class Check:
 def write_card(folder: Path, model: ModelConfig, exported: ExportConfig, check: Check, origin: Path) -> None:
     """`origin` is the model's folder, whose log has its scores in training."""
     runtime = "ctranslate2" if exported.shapes.sampler == "ctranslate2" else "onnxruntime"
-    (folder / "requirements.txt").write_text("".join(f"{name}\n" for name in sorted([*REQUIREMENTS, runtime])))
+    pinned = [f"{name}=={version(name)}\n" for name in sorted([*REQUIREMENTS, runtime])]  # As in the export's check.
+    (folder / "requirements.txt").write_text("".join(pinned))
     lines = [line for _, line in read_jsonl(origin / METRICS_LOG)] if (origin / METRICS_LOG).is_file() else []
     kept = [
         line
@@ -43,7 +46,8 @@ def write_card(folder: Path, model: ModelConfig, exported: ExportConfig, check: 
     scores = {
         key.removeprefix("valid_"): value for line in kept for key, value in line.items() if key.startswith("valid_")
     }
-    sizes = {key: value for key, value in model.model.items() if key != "architecture"}
+    unused = {"architecture", *(StackSettings.model_fields if model.model.get("architecture") else [])}
+    sizes = {key: value for key, value in model.model.items() if key not in unused}
     settings = yaml.safe_dump(
         {"model": sizes, "train": model.train, "decode": exported.decode}, default_flow_style=None
     )

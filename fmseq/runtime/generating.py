@@ -65,6 +65,10 @@ class TextGenerator(ABC):
         """
         if isinstance(texts, str) or not isinstance(texts, Iterable):
             raise UserError("generate takes a list of texts; put a single one in a list")
+        if (
+            n_best is not None and "n_best" in self._kind.model_fields
+        ):  # A user's method may have a setting of that name.
+            n_best, settings = None, settings | {"n_best": n_best}
         texts = list(texts)
         for index, text in enumerate(texts):
             if not isinstance(text, str):

@@ -17,12 +17,12 @@ DOWNLOADED = ["*.json", "*.onnx", "*.safetensors", "model.bin"]
 def locate(name: str | os.PathLike[str]) -> Path:
     """`owner/model` is a Hub id unless `owner` exists here, so that a mistyped path is not sent there."""
     path = Path(name)
-    if not re.fullmatch(f"{NAME}/{NAME}", str(name)) or Path(path.parts[0]).exists():
+    if not (isinstance(name, str) and re.fullmatch(f"{NAME}/{NAME}", name)) or Path(path.parts[0]).exists():
         return path
     from huggingface_hub import snapshot_download
 
     try:
-        folder = Path(snapshot_download(str(name), allow_patterns=DOWNLOADED))
+        folder = Path(snapshot_download(name, allow_patterns=DOWNLOADED))
     except Exception as error:  # The library has no base class for its errors.
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise UserError(f"{name}: is no folder here, and cannot be downloaded from Hugging Face: {cause}") from None

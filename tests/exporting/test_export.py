@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 from functools import cache
 
@@ -155,7 +156,10 @@ def test_a_drafter_goes_into_the_folder_which_runs_without_torch(saved, tmp_path
     (tmp_path / "fast" / "config.json").unlink()
     (tmp_path / "in.txt").write_text("w1 w2\n\nw3\n")
     allowed = {"fmseq", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"}
-    allowed |= {*sys.stdlib_module_names, *(out / "requirements.txt").read_text().replace("-", "_").split()}
+    allowed |= {
+        *sys.stdlib_module_names,
+        *re.findall(r"(\w+)==", (out / "requirements.txt").read_text().replace("-", "_")),
+    }
     script = f"""
 import sys
 class Absent:
