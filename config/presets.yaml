@@ -9,8 +9,8 @@ presets:
     preset: muon
     model: {width: 128, layers: 2, heads: 4, feed_forward: 256}
     train: {batch_size: 128, learning_rate: 0.01, ema: 0.98}
-  equal-terms: {preset: [small-encoder-decoder, sampled-softmax], model: {convolution: true}, train: {cost_of: fmseq}}
-  sampled-softmax: {model: {softmax_sample: 512}}
+  equal-terms: {preset: small-encoder-decoder, model: {convolution: true}, train: {cost_of: fmseq}}
+  sampled-softmax: {model: {softmax_sample: 512}}  # It helps CTC; token by token, the full one is better.
   small-levenshtein: {preset: equal-terms}
   base-network: {model: {width: 512, layers: 6, heads: 8}}
   inverse-sqrt: {train: {schedule: inverse_sqrt, betas: [0.9, 0.98], ema: 0.999, ema_warmup: true}}

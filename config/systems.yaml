@@ -266,7 +266,7 @@ systems:
     decodes:
       argmax: {}
     sizes:
-      small: {preset: equal-terms, model: {split: 2}}
+      small: {preset: [equal-terms, sampled-softmax], model: {split: 2}}
       paper: {preset: long-warmup, model: {feed_forward: 4096}}
   nat-reg:
     method: nat-reg

@@ -11,7 +11,7 @@ from helpers import plan_of, reversal_config
 
 def has_new_recipes(plan):
     found = {
-        "softmax_sample" in plan.recipe("tatoeba", "nat").model,
+        "softmax_sample" in plan.recipe("tatoeba", "ctc").model,
         plan.recipe("tatoeba", "levenshtein").train.optimizer == "muon",
         plan.recipe("g2p", "fmseq").train.steps < plan.recipe("tatoeba", "fmseq").train.steps,
         "transformer/verified" in map(str, table_rows(plan, "g2p", "main")),
@@ -37,7 +37,7 @@ def test_a_folder_keeps_the_edition_that_it_was_begun_with(tmp_path):
 
 def test_a_users_preset_holds_in_the_first_edition_too():
     plan = plan_of({"edition": 1, "presets": {"sampled-softmax": {"model": {"softmax_sample": 9}}}})
-    assert plan.recipe("g2p", "nat").model["softmax_sample"] == 9
+    assert plan.recipe("g2p", "ctc").model["softmax_sample"] == 9
 
 
 @pytest.mark.parametrize(

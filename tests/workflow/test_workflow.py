@@ -47,6 +47,7 @@ def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     copy, one_step, ten_steps = (rows[name] for name in ("copy/source", "fmseq/mbr+steps~1", "fmseq/mbr+steps~10"))
     assert list(copy) == COLUMNS
     assert rows["fmseq-fast/single+steps~1"]["passes"] == "1"
+    assert float(rows["transformer/verified"]["passes"]) < float(rows["transformer/beam"]["passes"])
     assert (copy["source_bleu"], copy["steps"], copy["updates"]) == ("1", "", "")
     assert (one_step["passes"], ten_steps["passes"], ten_steps["bertscore"]) == ("10", "100", "")
     assert (copy["rows"], ten_steps["rows"]) == ("1000", "50")
@@ -76,7 +77,7 @@ def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     planned = jobs(snakemake(tmp_path, config | {"only": {"tasks": ["g2p"]}}, "-n", "laptop"))
     plan = plan_of(config, {"only": {"tasks": ["g2p"]}})
     untrained = [pair for pair in targets.trained_systems(plan, "laptop") if not model_job(plan, *pair).is_current()]
-    assert planned["train"] == len(untrained) >= 7
+    assert planned["train"] == len(untrained) >= 6
     assert planned["tabulate"] >= 7
 
 
