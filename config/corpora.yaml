@@ -64,6 +64,18 @@ corpora:
       valid: git:0f0cf109af3b15a3fe5b22e9745c10d18d5bc92e
       test: git:2d61ab38071cf1d2c8084bea0ab4c9cb9f5589a2
 
+  sigmorphon-english:  # The checksums are of the files as converted to JSON Lines.
+    sources:
+      - tsv:
+          train: https://raw.githubusercontent.com/sigmorphon/2021-task1/821bcdece5a47820872215969f275004b0abe80c/data/high/eng_us_train.tsv
+          valid: https://raw.githubusercontent.com/sigmorphon/2021-task1/821bcdece5a47820872215969f275004b0abe80c/data/high/eng_us_dev.tsv
+          test: https://raw.githubusercontent.com/sigmorphon/2021-task1/821bcdece5a47820872215969f275004b0abe80c/data/high/eng_us_test.tsv
+    rows: {train: 33344, valid: 4168, test: 4168}
+    checksums:
+      train: git:8f69ee13a5c64731d6585b618c19083a34a1a3e3
+      valid: git:212eaf6d24cf29be4fae4f60dc4bafbcd003f254
+      test: git:33276e996b8ae9f7eff525e0a3eb176b99ffa5da
+
   wmt14-de-en: {sources: [{dataset: wmt/wmt14, name: de-en, languages: [de, en]}]}
   wmt14-en-de: {sources: [{dataset: wmt/wmt14, name: de-en, languages: [en, de]}]}
   wmt16-ro-en: {sources: [{dataset: wmt/wmt16, name: ro-en, languages: [ro, en]}]}

@@ -19,6 +19,21 @@ tasks:
       flowseq-ma: {preset: narrow}
       gaussian: {preset: narrow}
       nat-reg: {preset: narrow}
+  sigmorphon:
+    preset: benchmark
+    data: {corpus: sigmorphon-english}
+    metric: error_rate
+    size: small
+    tokenizer: {kind: characters, target_kind: words}
+    model: {max_length: 64}
+    systems: [transformer, fmseq-fast]
+    main: [transformer/greedy, transformer/verified]
+    overrides:  # So few words need dropout.
+      transformer:
+        sizes:
+          small:
+            model: {width: 192, layers: 3, feed_forward: 384, dropout: 0.15}
+            train: {steps: 6000, learning_rate: 5.0e-3, muon_rate: 5.0e-3, weight_decay: 0.1, ema: 0.998}
   tatoeba:
     preset: benchmark
     data: {corpus: tatoeba}

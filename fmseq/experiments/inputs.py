@@ -6,11 +6,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from fmseq.data.downloads.sources import MIRROR
 from fmseq.files import fingerprint
 from fmseq.settings.base import SPLITS
 from fmseq.settings.data import DataSettings
-
-MIRROR = "FMSEQ_DATA_MIRROR"
 
 
 def dataset_name(data: DataSettings) -> str:

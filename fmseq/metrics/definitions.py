@@ -46,6 +46,10 @@ def _exact_match(output: str, references: list[str], units: Units) -> Statistics
     return float(output.split() in map(str.split, references)), 1
 
 
+def _percent_wrong(output: str, references: list[str], units: Units) -> Statistics:
+    return 100 * (1 - _exact_match(output, references, units)[0]), 1
+
+
 def _word_errors(output: str, references: list[str], units: Units) -> Statistics:
     return overlap.edits(output.split(), map(str.split, references))
 
@@ -62,6 +66,7 @@ METRICS: dict[MetricName, Metric] = {
     "exact_match": Metric("exact match", _exact_match),
     "wer": Metric("WER", _word_errors, sign=-1),
     "cer": Metric("CER", _character_errors, sign=-1),
+    "error_rate": Metric("error rate", _percent_wrong, sign=-1),
 }
 
 

@@ -47,7 +47,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Normalizer = Literal["none", "bert"]
 Selection = Literal["mbr", "score", "first"]
-MetricName = Literal["bleu", "chrf", "rouge_l", "exact_match", "wer", "cer"]
+MetricName = Literal["bleu", "chrf", "rouge_l", "exact_match", "wer", "cer", "error_rate"]
 Grid = dict[str, Annotated[list[bool | int | float | str], Field(min_length=1)]]
 
 

@@ -1,6 +1,7 @@
 """Downloading one split of a corpus, from the first source that works, as JSON Lines with `src` and `trg`."""
 
 import logging
+import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -8,7 +9,7 @@ from urllib.parse import urlparse
 
 from filelock import FileLock
 
-from fmseq.data.downloads.sources import Corpus, Source
+from fmseq.data.downloads.sources import MIRROR, Corpus, Source
 from fmseq.data.downloads.transfer import cause, from_drive, from_url, retried, verify
 from fmseq.data.pairs import Pair, hold_out, read_pairs, write_pairs
 from fmseq.errors import UserError
@@ -26,13 +27,13 @@ def fetch_split(corpus: Corpus, name: str, split: str, path: Path) -> None:
         try:
             with atomic(path) as scratch:
                 _fetch(source, split, scratch)
-                # The checksums are those of the published files; one that we convert has other bytes.
-                verify(scratch, corpus.checksums.get(split) if source.url or source.drive else None)
+                # An archive or a dataset may change under its address, or convert to other bytes.
+                verify(scratch, None if source.archive or source.dataset else corpus.checksums.get(split))
                 _check_rows(scratch, corpus.rows.get(split))
                 _check_edition(scratch, corpus.contains)
             return
         except Exception as error:
-            place = _archive_path(source, path.parent) if source.archive else path
+            place = path.parent / _file_name(_address(source, split)) if source.archive or source.tsv else path
             form = ', as JSON Lines with "src" and "trg",' if source.dataset else ""
             failures.append(f"Put {_address(source, split)}{form} at {place}. The download failed: {cause(error)}")
     advice = "\n  or: ".join(failures) or f"Put it at {path}. The corpus has no sources."
@@ -44,7 +45,7 @@ def _address(source: Source, split: str) -> str:
         return f"{split}.jsonl of https://drive.google.com/drive/folders/{source.drive}"
     if source.dataset:
         return f"the {split} split of the Hugging Face dataset {source.dataset} ({source.name})"
-    return source.archive or source.url.replace("{split}", split)
+    return source.archive or source.tsv.get(split) or source.url.replace("{split}", split)
 
 
 def _fetch(source: Source, split: str, path: Path) -> None:
@@ -52,6 +53,8 @@ def _fetch(source: Source, split: str, path: Path) -> None:
         from_url(_address(source, split), path)
     elif source.drive:
         from_drive(source.drive, f"{split}.jsonl", path)
+    elif source.tsv:
+        _from_tsv(source.tsv[split], path)
     elif source.dataset:
         _from_dataset(source, split, path)
     else:
@@ -77,13 +80,23 @@ def _check_edition(path: Path, expected: str) -> None:
         raise UserError(f"this is another edition of the corpus, as no pair contains {expected!r}")
 
 
-def _archive_path(source: Source, folder: Path) -> Path:
-    return folder / PurePosixPath(urlparse(source.archive).path).name
+def _file_name(address: str) -> str:
+    return PurePosixPath(urlparse(address).path).name
+
+
+def _from_tsv(address: str, path: Path) -> None:
+    """Convert the file that was put beside `path` by hand, or the mirror's, or else a download."""
+    folders = [path.parent, *([Path(os.environ[MIRROR], path.parent.name)] if os.environ.get(MIRROR) else [])]
+    if not (table := next(filter(Path.is_file, (folder / _file_name(address) for folder in folders)), None)):
+        from_url(address, table := path)
+    with table.open("rb") as file:
+        cells = [line.partition("\t") for _, line in read_lines(file, _file_name(address))]
+    write_pairs(path, ((source, target) for source, _, target in cells))
 
 
 def _archive(source: Source, folder: Path) -> Path:
     """Download the archive once, under a lock, as the three splits' jobs share it."""
-    path = _archive_path(source, folder)
+    path = folder / _file_name(source.archive)
     with FileLock(folder / ".lock"):
         if not path.exists():
             with atomic(path) as scratch:

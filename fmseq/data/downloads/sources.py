@@ -9,7 +9,8 @@ from fmseq.settings.base import Strict, matching
 Split = Annotated[str, matching("train|valid|test", "train, valid or test")]
 Checksum = Annotated[str, matching("git:[0-9a-f]{40}|sha256:[0-9a-f]{64}", "git: or sha256: and the hash's digits")]
 
-_FORMS = [{"url"}, {"drive"}, {"archive", "parallel"}, {"archive", "anki"}, {"dataset", "name", "languages"}]
+_FORMS = [{"url"}, {"drive"}, {"tsv"}, {"archive", "parallel"}, {"archive", "anki"}, {"dataset", "name", "languages"}]
+MIRROR = "FMSEQ_DATA_MIRROR"
 
 
 class Source(Strict):
@@ -17,6 +18,8 @@ class Source(Strict):
 
     url: str = ""
     drive: str = ""
+    tsv: dict[Split, str] = Field(default_factory=dict, min_length=3)
+    """Each split's address. A line has a source, a tab and a target."""
     archive: str = ""
     parallel: tuple[str, str] | None = None
     anki: str = ""
