@@ -49,7 +49,7 @@ presets:
   every-family:
     baselines:
       [diffuseq, flowseq-hu, transformer, levenshtein,
-       nat, cmlm, refinement, lanmt, latent-transformer, flowseq-ma, gaussian, ctc, nat-reg,
+       nat, cmlm, refinement, lanmt, latent-transformer, flowseq-ma, gaussian, ctc, nat-reg, mdlm,
        transformer-distilled, nat-distilled, cmlm-distilled, refinement-distilled, lanmt-distilled,
        latent-transformer-distilled, flowseq-ma-distilled, gaussian-distilled, ctc-distilled, nat-reg-distilled,
        nat-finetuned, transformer-brief, flowseq-ma-brief, gaussian-brief]

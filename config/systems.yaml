@@ -277,6 +277,15 @@ systems:
     sizes:
       small: {preset: equal-terms}
       paper: {preset: long-warmup, model: {feed_forward: 512}}
+  mdlm:
+    method: mdlm
+    baseline: true
+    decodes:
+      single: {steps: 4, grid: {steps: [1, 4, 10]}, tune: {order: [random, confidence], temperature: [0, 1]}}
+    sizes:
+      tiny: {decodes: {single: {grid: {steps: [4]}, tune: {order: [confidence], temperature: [0]}}}}
+      small: {preset: small-encoder-decoder, train: {cost_of: fmseq}}
+      paper: {preset: [base-network, base-training]}
 
   transformer-distilled: {extends: transformer, preset: distilled}
   nat-distilled: {extends: nat, preset: distilled}

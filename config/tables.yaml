@@ -124,6 +124,7 @@ tables:
     - ctc-distilled
     - nat-reg
     - nat-reg-distilled
+    - mdlm
   likelihood:
     - transformer-brief/beam
     - transformer/beam
@@ -158,6 +159,7 @@ tables:
     - transformer/greedy+draft~ctc
     - transformer/greedy+draft~cmlm
     - transformer/greedy+draft~nat
+    - transformer/greedy+draft~mdlm
     - transformer/greedy+draft~editor
     - t5/greedy
     - t5/verified

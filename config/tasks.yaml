@@ -19,6 +19,7 @@ tasks:
       flowseq-ma: {preset: narrow}
       gaussian: {preset: narrow}
       nat-reg: {preset: narrow}
+      mdlm: {preset: narrow}
   sigmorphon:
     preset: benchmark
     data: {corpus: sigmorphon-english}
@@ -42,7 +43,7 @@ tasks:
     model: {embedding: 64}
     baselines:
       [diffuseq, flowseq-hu, transformer, transformer-plain, transformer-shallow, levenshtein,
-       nat, cmlm, lanmt, ctc, nat-distilled, cmlm-distilled, lanmt-distilled, ctc-distilled]
+       nat, cmlm, lanmt, ctc, mdlm, nat-distilled, cmlm-distilled, lanmt-distilled, ctc-distilled]
   qqp-small:
     preset: benchmark
     data: {corpus: qqp}

@@ -24,7 +24,13 @@ from pathlib import Path
 # Private: the variable that holds the server's socket.
 ADDRESS = "_FMSEQ_FORK_SERVER"
 # In the order in which jobs need them. No import may start a thread or CUDA, which a fork would lose.
-PRELOADED = ["fmseq.stages.training_run", "torch._dynamo", "sacrebleu", "fmseq.reporting.report"]
+PRELOADED = [
+    "fmseq.stages.training_run",
+    "torch._dynamo",
+    "torch.utils.tensorboard",
+    "sacrebleu",
+    "fmseq.reporting.report",
+]
 WITHOUT_THREADS = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 
 

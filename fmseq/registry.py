@@ -1,15 +1,11 @@
 """Finding a method by name: a file in `methods/`, or a user's `module:Class`. Only `method_class` imports it."""
 
 import ast
-import importlib
-import importlib.util
-import sys
 from functools import cache
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from fmseq import source_code
+from fmseq import source_code, user_code
 from fmseq.errors import UserError
 from fmseq.files import Json, checksum
 from fmseq.settings.base import did_you_mean
@@ -56,9 +52,8 @@ def code_of(name: str) -> str:
 
 def method_class(name: str) -> Any:
     module, attribute = _address(name)
-    if name not in BUILT_IN and method_file(name).is_relative_to(Path.cwd()) and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    found: Any = getattr(importlib.import_module(module), attribute, None)
+    method_file(name)
+    found = user_code.load(f"{module}:{attribute}")
     if not all(hasattr(found, each) for each in ("Settings", "Decoding", "generate")):
         raise UserError(
             f"method {name!r}: {method_file(name)} defines no {attribute} that is a subclass of fmseq.Method"
@@ -69,29 +64,21 @@ def method_class(name: str) -> Any:
 
 
 def method_file(name: str) -> Path:
-    """Where a method is defined. No code runs, not even a package's `__init__.py`."""
-    module, attribute = _address(name)
-    top, *inner = module.split(".")
-    spec = None
-    if attribute and top.isidentifier():
-        spec = PathFinder.find_spec(top, [*sys.path, str(Path.cwd())]) if top != "fmseq" else None
-        spec = spec or importlib.util.find_spec(top)
-    for part in inner:
-        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or []))
-    if spec is None or not (spec.has_location and spec.origin):
+    if name in BUILT_IN:
+        return source_code.PACKAGE / "methods" / f"{name.replace('-', '_')}.py"
+    if not (path := user_code.locate(name)):
         raise UserError(
             f"unknown method {name!r}{did_you_mean(name, BUILT_IN)}; choose {', '.join(BUILT_IN)}, or write "
             "module:Class for a module that is installed or in the working directory"
         )
-    return Path(spec.origin).absolute()
+    return path
 
 
 @cache
 def _address(name: str) -> tuple[str, str]:
-    """Module and class. `folder/file.py:Class` is `folder.file:Class`; a built-in's class is that with a version."""
+    """Module and class. A built-in's class is that with a version."""
     if name not in BUILT_IN:
-        module, _, attribute = name.partition(":")
-        return module.removeprefix("./").removesuffix(".py").replace("/", "."), attribute
+        return user_code.split(name)
     module = f"fmseq.methods.{name.replace('-', '_')}"
     classes = [node.name for node in source_code.parse(module).body if isinstance(node, ast.ClassDef)]
     return module, next(each for each in classes[::-1] if "version" in source_code.attributes(module, each))

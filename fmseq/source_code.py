@@ -8,6 +8,8 @@ from pathlib import Path
 from fmseq.files import checksum, fingerprint
 
 PACKAGE = Path(__file__).parent
+# Where the classes that `fmseq` exports come from.
+INTERFACE = "fmseq.methods.common.base"
 
 
 @cache
@@ -19,7 +21,7 @@ def attributes(module: str, name: str) -> dict[str, tuple[str, ast.expr]]:
     """What a class and its bases assign, each value with the module in which it is written."""
     for node in parse(module).body:
         if isinstance(node, ast.ImportFrom) and _is_ours(node) and name in (each.name for each in node.names):
-            return attributes(str(node.module), name)
+            return attributes(INTERFACE if node.module == "fmseq" else str(node.module), name)
         if isinstance(node, ast.ClassDef) and node.name == name:
             found = {
                 key: each for base in node.bases[::-1] for key, each in attributes(module, ast.unparse(base)).items()
@@ -64,7 +66,7 @@ class _WithoutDocstrings(ast.NodeTransformer):
 
 
 def _is_ours(node: ast.ImportFrom) -> bool:
-    return str(node.module).startswith("fmseq.")
+    return str(node.module).partition(".")[0] == "fmseq"
 
 
 def _file(module: str) -> Path:

@@ -1,4 +1,4 @@
-from fmseq.experiments.tables import PROBED, TIMED
+from fmseq.experiments.tables import MAIN, PROBED, TIMED
 from fmseq.stages.decode import Decode, Shard
 from fmseq.stages.probe import Probe
 from fmseq.stages.score import BertScore, Score
@@ -97,8 +97,8 @@ rule probe:
     conda:
         "../envs/fmseq.yaml"
     wildcard_constraints:
-        name="|".join(PROBED),
-    threads: threads_of(Probe, is_timed=lambda job: job.name in TIMED)
+        name="|".join([MAIN, *PROBED]),
+    threads: threads_of(Probe, is_timed=lambda job: job.name in (MAIN, *TIMED))
     params:
         allocation=allocation,
     shell:

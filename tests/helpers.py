@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 import yaml
 
@@ -161,6 +163,18 @@ def build(config, folder, target="laptop"):
 
 def code_in(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def compile_latex(table):
+    """As a paper would, with booktabs alone."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{" + table.name + r"}\end{document}"
+    table.with_name("paper.tex").write_text(paper)
+    finish(
+        start(["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=nonstopmode", "paper.tex"], table.parent)
+    )
+    assert table.with_name("paper.pdf").read_bytes().startswith(b"%PDF")
 
 
 def start(command, folder=None, environment=()):

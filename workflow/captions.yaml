@@ -4,7 +4,8 @@ tables:
     title: Main results
     text: >-
       Test split. Passes count network passes for a sentence over all of its candidates, so one step with MBR costs as
-      many as there are candidates. For a model with an encoder, they are the decoder's, once for each beam.
+      many as there are candidates. For a model with an encoder, they are the decoder's, once for each beam. Latency is
+      for one sentence of typical length, from text to chosen output.
   samples:
     title: Several candidates for one source
     text: The first sources of the test split. A beam search shows its best hypotheses; the others show their first draws.
@@ -75,6 +76,7 @@ tables:
     title: Samples of Mask-Predict
     text: The first sources of the test split, after each iteration. The next one masks and rewrites what is in brackets.
 
+own_figure: The main metric of each row, with its 95% interval.
 figures:
   drafts: What each drafter saves of greedy search's passes.
   nar: The main metric against the time for one sentence. A line joins a system's decodes. Up and to the left is better.

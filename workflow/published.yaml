@@ -136,3 +136,9 @@ departures:
   - The Levenshtein Transformer has sinusoidal positions and the Transformer's initialisation, and trains on the raw data, not on a distilled copy. Every decision of its three heads weighs the same, where its paper takes a mean for each head.
   - GPT-2's fine-tuning settings are ours, and have not been tuned at this size. It and the Transformer are decoded by a beam of 4.
   - IWSLT14 uses our canvas, not two fixed halves of 64, and SentencePiece's BPE. The paper's Appendix C gives no figures for it.
+
+# By corpus, from other papers.
+yardsticks:
+  sigmorphon-english: >-
+    Published: the organisers' baseline has a word error rate of 41.94 on the test split (Ashby et al. 2021).
+    That is the column error_rate; wer counts wrong phones.

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import get_args
 
-from fmseq.cli import pairs, scoring
+from fmseq.cli import comparing, pairs, scoring
 from fmseq.cli.options import Commands, add_command, positive
 from fmseq.files import Json, open_bytes, write_jsonl
 from fmseq.settings.base import MetricName
@@ -63,6 +63,7 @@ def register(commands: Commands) -> None:
     )
 
     scoring.register(commands)
+    comparing.register(commands)
     pairs.register(commands)
 
     parser = add_command(commands, import_checkpoint)

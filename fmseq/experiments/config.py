@@ -10,7 +10,6 @@ from fmseq.settings.base import (
     NAME,
     Grid,
     HubName,
-    MetricName,
     Name,
     Normalizer,
     Seed,
@@ -42,6 +41,9 @@ SystemAndSetting = Annotated[
     str,
     matching(f"{NAME}/{SETTING}", "a system and one of its decodes, as in transformer/beam or fmseq/single+steps~10"),
 ]
+
+
+MetricAddress = Annotated[str, matching(r"[^:]+:[A-Za-z]\w*", "a file and a function in it, as in my_file.py:wer")]
 
 
 class NamedDecode(Strict):
@@ -105,7 +107,8 @@ class Task(SizedLayer):
     data: DataSettings
     benchmark: bool = False
     """True: the settings are taken as they are written, and none follows from the data."""
-    metric: MetricName | None = None
+    metric: Text | None = None
+    metrics: list[MetricAddress] = []
     size: Name = "small"
     normalizer: Normalizer = "none"
     bertscore: HubName | None = None
@@ -186,12 +189,25 @@ class Rehearsal(Strict):
     """A GPU takes the real batch."""
 
 
+class Latex(Strict):
+    """How the `.tex` tables of scores look."""
+
+    columns: Annotated[list[str], Field(min_length=1)] | None = None
+    names: dict[str, str] = {}
+    """For a column, a system or a `system/setting`."""
+    baseline: SystemAndSetting | None = None
+    """The row against which the others are tested."""
+
+
 class Config(Strict):
     results: Folder = "results"
     downloads: Folder = "downloads"
     runtime: Runtime = Runtime()
     only: Only = Only()
     rehearsal: Rehearsal | None = None
+    metrics: list[MetricAddress] = []
+    """For every task."""
+    latex: Latex = Latex()
     corpora: dict[Name, Corpus] = {}
     presets: dict[Name, Json] = {}
     edition: Literal[1, 2] = 2

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 
@@ -18,7 +18,7 @@ from fmseq.experiments.lineage import parents
 from fmseq.experiments.loading import SNAPSHOT, Keys, built_in, leaves, with_presets
 from fmseq.experiments.recipes import check_names, look_up, resolve, seeded_names
 from fmseq.files import Json, fingerprint, write_text
-from fmseq.settings.base import validate
+from fmseq.settings.base import MetricName, validate
 from fmseq.settings.decoding import HEADS, HEADS_SUFFIX, SOURCE
 
 # In pairs x layers x width²: about 50 ms on an H100. With less, a GPU waits for the host to launch its kernels.
@@ -32,6 +32,9 @@ class Plan:
         expanded, self.origins = with_presets(self.values)
         self.config = validate(Config, expanded, "config")
         check_names(self.config)
+        for name, task in self.config.tasks.items():
+            known = dict.fromkeys([*get_args(MetricName), *self.own_metrics(name)])
+            look_up(known, (task.metric or "chrf").rpartition(":")[2], "metric", f"config: tasks.{name}.metric")
         self.results, self.inputs = (
             Path(self.config.results).expanduser(),
             Inputs(Path(self.config.downloads).expanduser()),
@@ -74,6 +77,15 @@ class Plan:
 
     def task(self, task: str) -> Task:
         return look_up(self.config.tasks, task, "task")
+
+    def own_metrics(self, task: str) -> dict[str, str]:
+        """The addresses of the user's metrics, by the name of their column."""
+        settings, found = self.task(task), dict[str, str]()
+        main = [settings.metric] if settings.metric and ":" in settings.metric else []
+        for address in [*self.config.metrics, *settings.metrics, *main]:
+            if found.setdefault(name := address.rpartition(":")[2], address) != address:
+                raise UserError(f"config: tasks.{task}: the metrics {found[name]} and {address} have one name")
+        return found
 
     def recipe(self, task: str, system: str) -> Recipe:
         return look_up(self.recipes(task), system, "system")

@@ -83,7 +83,7 @@ def _winner(recipe: Recipe, found: dict[Keys, list[Assignment]], keys: Keys, our
     """What replaces a user's value. Their own later value does not count."""
     part, last = keys[0], found[keys][-1]
     if part == "train" and keys[1] in BUDGETS and ours.value is not None:
-        budget = "cost_of" if recipe.train.cost_of else "minutes" if recipe.train.minutes else "steps"
+        budget = next(key for key in ("cost_of", "minutes", "epochs", "steps") if getattr(recipe.train, key))
         if budget != keys[1]:
             if not (others := found.get(("train", budget))) or others[-1].value != getattr(recipe.train, budget):
                 reference = f"the training time of {recipe.train.cost_of}, the task's default system"

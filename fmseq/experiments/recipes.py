@@ -17,7 +17,7 @@ from fmseq.settings.decoding import HEADS_SUFFIX
 from fmseq.settings.training import TrainSettings
 
 # Ways to say how long to train. Setting one clears the others.
-BUDGETS = {"steps", "minutes", "cost_of"}
+BUDGETS = {"steps", "epochs", "minutes", "cost_of"}
 STAGE_KEYS = {"init", "targets", "reflow", "teacher", "align"}
 _MERGED = set(Recipe.model_fields) - {*STAGE_KEYS, "outputs"}
 
@@ -117,7 +117,7 @@ def resolve(config: Config, task: str) -> dict[str, Recipe]:
         if recipe.train.cost_of:
             other = look_up(recipes, recipe.train.cost_of, "system", f"config for {system} on {task}: train.cost_of")
             if other.train.cost_of or not other.trains:
-                raise UserError(f"config for {system} on {task}: train.cost_of must name one with steps or minutes")
+                raise UserError(f"config for {system} on {task}: train.cost_of must name one with a budget")
             changes = {"minutes": other.train.minutes, "cost_of": None} if other.train.minutes else {}
         for name, seed in seeded_names(config, task, system).items() if recipe.is_trained_here else []:
             train = recipe.train.model_copy(update=changes | ({} if seed is None else {"seed": seed}))
@@ -134,7 +134,7 @@ def resolve(config: Config, task: str) -> dict[str, Recipe]:
 
 
 def _rehearsed(recipe: Recipe, rehearsal: Rehearsal) -> Recipe:
-    train = {"steps": min(recipe.train.steps, rehearsal.updates), "minutes": None, "cost_of": None, "ema_warmup": True}
+    train = dict.fromkeys(BUDGETS) | {"steps": min(recipe.train.steps, rehearsal.updates), "ema_warmup": True}
     fitted = [key for key in recipe.fitted if key != "steps"]
     return recipe.model_copy(update={"train": recipe.train.model_copy(update=train), "fitted": fitted})
 

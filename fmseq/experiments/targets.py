@@ -4,7 +4,7 @@ from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.own_tasks import COMPARISONS, leaves_out_the_papers, own_tasks
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.recipes import look_up
-from fmseq.experiments.tables import OF_ONE_SEED, rows_of, table_rows
+from fmseq.experiments.tables import OF_ONE_SEED, is_own_table, rows_of, table_rows
 
 
 def named_targets(plan: Plan) -> dict[str, dict[str, list[str]]]:
@@ -13,10 +13,11 @@ def named_targets(plan: Plan) -> dict[str, dict[str, list[str]]]:
 
 
 def _usual_tables(plan: Plan, task: str) -> list[str]:
-    """The demo's tables, less the studies of the paper's recipe if the task skips it."""
+    """The demo's tables, less the studies of the paper's recipe if the task skips it, and the user's own."""
     tables = [table for tables in look_up(plan.config.targets, "demo", "target").values() for table in tables]
     is_left_out = leaves_out_the_papers(plan.config, task)
-    return [table for table in tables if table in COMPARISONS or not is_left_out]
+    own = [table for table in plan.config.tables if is_own_table(plan, table)]
+    return list(dict.fromkeys([*(table for table in tables if table in COMPARISONS or not is_left_out), *own]))
 
 
 def target_tables(plan: Plan, targets: list[str]) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ corpus and a bootstrap's resample.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -20,26 +20,51 @@ Statistics = Sequence[float] | np.ndarray
 
 
 def _ratio(statistics: Statistics) -> float:
-    return float(statistics[0] / max(1, statistics[1]))
+    return float(statistics[0] / (statistics[1] or 1))
 
 
 @dataclass(frozen=True)
 class Metric:
+    name: str
     title: str
-    count: Callable[[str, list[str], Units], Statistics]
+    count: Callable[[str, list[str], Any], Statistics]
     """(output, references, units) -> the sentence's statistics. The texts have whitespace between their words."""
     value: Callable[[Statistics], float] = _ratio
     sign: int = 1
-    """-1 where less is better."""
+    """-1 where less is better, and 0 where that is not known."""
 
-    def statistics(self, outputs: Sequence[str], references: Sequence[Sequence[str]], units: Units) -> np.ndarray:
+    def statistics(
+        self, outputs: Sequence[str], references: Sequence[Sequence[str]], units: Units, sources: Sequence[str] = ()
+    ) -> np.ndarray:
         """(sentences, statistics)"""
         rows = zip(outputs, references, strict=True)
         return np.array([self.count(spaced(one, units), [spaced(x, units) for x in many], units) for one, many in rows])
 
-    def of(self, outputs: Sequence[str], references: Sequence[Sequence[str]], units: Units) -> float:
+    def of(
+        self, outputs: Sequence[str], references: Sequence[Sequence[str]], units: Units, sources: Sequence[str] = ()
+    ) -> float:
         """The score of a corpus."""
-        return self.value(self.statistics(outputs, references, units).sum(0))
+        return self.value(self.statistics(outputs, references, units, sources).sum(0))
+
+    @property
+    def utility(self) -> MetricName:
+        """What MBR goes by when this is the main metric."""
+        return cast(MetricName, self.name)
+
+
+class RawMetric(Metric):
+    """A metric that finds its own words: `count` takes (output, references, source) as they are."""
+
+    def statistics(
+        self, outputs: Sequence[str], references: Sequence[Sequence[str]], units: Units, sources: Sequence[str] = ()
+    ) -> np.ndarray:
+        rows = zip(outputs, references, sources, strict=True)
+        return np.array([self.count(one, list(many), source) for one, many, source in rows])
+
+    @property
+    def utility(self) -> MetricName:
+        """A model folder names its MBR's metric, and must not depend on a user's code."""
+        return "chrf"
 
 
 def _exact_match(output: str, references: list[str], units: Units) -> Statistics:
@@ -59,19 +84,22 @@ def _character_errors(output: str, references: list[str], units: Units) -> Stati
     return overlap.edits(ours, theirs)
 
 
-METRICS: dict[MetricName, Metric] = {
-    "bleu": Metric("BLEU", lambda output, references, _: (bleu.sentence_bleu(output, references), 1)),
-    "chrf": Metric("chrF", lambda output, references, _: chrf.statistics(output, references), chrf.f_score),
-    "rouge_l": Metric("ROUGE-L", lambda output, references, units: (overlap.rouge_l(output, references, units), 1)),
-    "exact_match": Metric("exact match", _exact_match),
-    "wer": Metric("WER", _word_errors, sign=-1),
-    "cer": Metric("CER", _character_errors, sign=-1),
-    "error_rate": Metric("error rate", _percent_wrong, sign=-1),
-}
+_BUILT_IN = [
+    Metric("bleu", "BLEU", lambda output, references, _: (bleu.sentence_bleu(output, references), 1)),
+    Metric("chrf", "chrF", lambda output, references, _: chrf.statistics(output, references), chrf.f_score),
+    Metric("rouge_l", "ROUGE-L", lambda output, references, units: (overlap.rouge_l(output, references, units), 1)),
+    Metric("exact_match", "exact match", _exact_match),
+    Metric("wer", "WER", _word_errors, sign=-1),
+    Metric("cer", "CER", _character_errors, sign=-1),
+    Metric("error_rate", "error rate", _percent_wrong, sign=-1),
+]
+METRICS = {metric.name: metric for metric in _BUILT_IN}
+# For scores that are known for each sentence, as (score, 1).
+MEAN = Metric("mean", "mean", lambda *_: ())
 
 
 @cache
-def behaviour(name: MetricName) -> str:
+def behaviour(name: str) -> str:
     """A hash of a metric's values on a few texts. It changes with the definition, not with the code's form."""
     texts = [
         "a",

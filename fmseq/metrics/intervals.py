@@ -41,7 +41,11 @@ def percentiles(values: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
+def as_statistics(values: Sequence[Sequence[float]] | Sequence[float] | np.ndarray) -> np.ndarray:
+    """Sentences' scores as the statistics of their mean: (...,) -> (..., 2)."""
+    return np.stack([scores := np.array(values, float), np.ones_like(scores)], -1)
+
+
 def interval(values: Sequence[float] | np.ndarray, group_of: Sequence[int]) -> Interval:
     """The interval of a mean over rows."""
-    statistics = np.stack([np.array(values, float), np.ones(len(values))], 1)
-    return percentiles(resampled(statistics, group_of, lambda sums: sums[0] / sums[1]))
+    return percentiles(resampled(as_statistics(values), group_of, lambda sums: sums[0] / sums[1]))

@@ -1,8 +1,7 @@
 """All string metrics of a set of outputs, under the names of the tables' columns."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -10,15 +9,13 @@ import numpy as np
 
 from fmseq.files import Json
 from fmseq.metrics import bleu, intervals, overlap
-from fmseq.metrics.definitions import METRICS
+from fmseq.metrics.corpus_bleu import corpus_metrics, sacrebleu_tokens
+from fmseq.metrics.definitions import METRICS, Metric
 from fmseq.metrics.outputs import Output
-from fmseq.metrics.units import HAN, UNSPACED, Units, composed, share_of_letters, spaced, units_for
+from fmseq.metrics.units import Units, composed, spaced, units_for
 from fmseq.records import Record
-from fmseq.settings.base import MetricName
 
 HIGH_EMPTY_RATE = 0.05
-# From this share of letters in scripts without spaces, sacreBLEU's usual tokens are whole clauses.
-MOSTLY_UNSPACED = 0.2
 
 UNKNOWN_MARKS = re.compile(r"(?i:[\[<]unk[\]>])|\bUNK\b|[\u2047\ufffd]")
 
@@ -43,25 +40,28 @@ class Scores(Record):
 
 
 def score(
-    outputs: Sequence[Output], units: Units | None = None, language: str | None = None, main: MetricName = "bleu"
+    outputs: Sequence[Output],
+    units: Units | None = None,
+    language: str | None = None,
+    main: str = "bleu",
+    known: Mapping[str, Metric] = METRICS,
 ) -> Scores:
     """Unless given, the units follow from the references. With a `language` there is a `tokenized_bleu` too."""
     units, groups = units or units_of(outputs), groups_of(outputs)
-    statistics, apart = (
-        {name: statistics_of(outputs, name, units) for name in METRICS},
-        [_spaced(each, units) for each in outputs],
-    )
+    statistics = {name: statistics_of(outputs, metric, units) for name, metric in known.items()}
+    apart = [_spaced(each, units) for each in outputs]
     sentences: dict[str, list[Any]] = {
         name: statistics[name][:, 0].tolist() for name in METRICS if name in ("bleu", "rouge_l", "exact_match")
     }
     sentences |= {name: list(map(describe, apart)) for name, describe in _DESCRIPTIONS.items()}
     corpus, signatures = corpus_scores(outputs, units, language)
-    metrics: Json = {name: metric.value(statistics[name].sum(0)) for name, metric in METRICS.items()}
+    metrics: Json = {name: metric.value(statistics[name].sum(0)) for name, metric in known.items()}
     metrics |= {name: fmean(values) for name, values in sentences.items()} | corpus | _diversity(outputs, units)
     metrics["bleu_low"], metrics["bleu_high"] = intervals.interval(sentences["bleu"], groups)
     metrics |= {"chance_bleu": _chance_bleu(outputs, units), "rows": len(outputs), "metric_set": units}
     signatures |= {"bleu": bleu.SIGNATURES[units], "bleu_low, bleu_high": intervals.SIGNATURE}
     signatures |= {"rouge_l": overlap.ROUGE_SIGNATURES[units], "wer, cer": "edits over the closest reference's length"}
+    signatures |= {name: "your own function" for name, metric in known.items() if metric is not METRICS.get(name)}
     return Scores(
         metrics=metrics,
         signatures=signatures,
@@ -70,8 +70,13 @@ def score(
     )
 
 
-def statistics_of(outputs: Sequence[Output], name: MetricName, units: Units) -> np.ndarray:
-    return METRICS[name].statistics([each.text for each in outputs], [each.references for each in outputs], units)
+def statistics_of(outputs: Sequence[Output], metric: Metric, units: Units) -> np.ndarray:
+    texts, references = [each.text for each in outputs], [each.references for each in outputs]
+    return metric.statistics(texts, references, units, [each.source for each in outputs])
+
+
+def score_of(outputs: Sequence[Output], metric: Metric, units: Units) -> float:
+    return metric.value(statistics_of(outputs, metric, units).sum(0))
 
 
 def units_of(outputs: Sequence[Output]) -> Units:
@@ -117,34 +122,15 @@ def corpus_scores(
         [composed(output.references[number]) if number < len(output.references) else None for output in outputs]
         for number in range(max(len(output.references) for output in outputs))
     ]
-    metrics: dict[str, BLEU | CHRF] = {"sacrebleu": BLEU(force=True), "chrf": CHRF()}
-    if units == "unicode":
-        metrics["sacrebleu"] = BLEU(force=True, tokenize=_sacrebleu_tokens(streams[0]))
+    tokens = sacrebleu_tokens(streams[0], units)
+    metrics: dict[str, BLEU | CHRF] = {"sacrebleu": BLEU(force=True, tokenize=tokens), "chrf": CHRF()}
     texts = [composed(output.text) for output in outputs]
     scores = {name: metric.corpus_score(texts, streams).score for name, metric in metrics.items()}
     signatures = {name: str(metric.get_signature()) for name, metric in metrics.items()}
     if language:
-        scores["tokenized_bleu"] = _tokenized_bleu(texts, streams, language)
+        scores["tokenized_bleu"] = score_of(outputs, corpus_metrics([], units, language)["tokenized_bleu"], units)
         signatures["tokenized_bleu"] = f"corpus BLEU with case and no smoothing, on Moses's tokens for {language}"
     return scores, signatures
-
-
-def _tokenized_bleu(texts: list[str], streams: list[list], language: str) -> float:
-    """As Moses's `tokenizer.perl` and `multi-bleu.perl` give it."""
-    from sacrebleu.metrics.bleu import BLEU
-    from sacremoses import MosesTokenizer
-
-    tokenize = partial(MosesTokenizer(language).tokenize, return_str=True)
-    ours, *theirs = ([text and tokenize(text) for text in stream] for stream in [texts, *streams])
-    return BLEU(force=True, tokenize="none", smooth_method="none").corpus_score(ours, theirs).score
-
-
-def _sacrebleu_tokens(references: list[str]) -> str:
-    """Its Japanese tokenizer needs MeCab and a dictionary, so Japanese is scored by characters."""
-    unspaced = share_of_letters(references, UNSPACED)
-    if unspaced < MOSTLY_UNSPACED:
-        return "13a"
-    return "zh" if share_of_letters(references, HAN) > 0.95 * unspaced else "char"
 
 
 def empty_warning(empty_rate: float) -> str | None:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fmseq.experiments.records import CardRecord, DataRecord
-from fmseq.metrics.definitions import METRICS
-from fmseq.metrics.scores import statistics_of
+from fmseq.metrics.scores import score_of
 from fmseq.reporting.advice import suited_system
 from fmseq.reporting.results import Results
 
@@ -35,15 +34,17 @@ def data_card(results: Results) -> DataCard | None:
     data, copies, shared = results.data.read(), results.copies(), dict[str, tuple[list[str], CardRecord]]()
     for system, card in results.cards().items():
         shared.setdefault(repr((card.vocabulary, card.max_length, card.splits)), ([], card))[0].append(system)
-    names = [name for name in METRICS if name in ("bleu", "rouge_l", "exact_match", results.metric)]
-    copying = {
-        METRICS[name].title: METRICS[name].value(statistics_of(copies, name, data.metric_set).sum(0)) for name in names
-    }
+    shown = [
+        each
+        for name, each in results.metrics.items()
+        if name in ("bleu", "rouge_l", "exact_match", results.metric.name)
+    ]
+    copying = {metric.title: score_of(copies, metric, data.metric_set) for metric in shown}
     advice = [*_split_advice(data), *(text for each in shared.values() for text in _token_advice(*each, data))]
     task = results.plan.task(results.task)
     is_own_text = not (task.benchmark or task.data.features)
     suited = suited_system(data.rows["train"], results.copies("valid")) if is_own_text else None
-    return DataCard(data, list(shared.values()), copying, METRICS[results.metric].title, advice, suited)
+    return DataCard(data, list(shared.values()), copying, results.metric.title, advice, suited)
 
 
 def _split_advice(data: DataRecord) -> Iterator[str]:

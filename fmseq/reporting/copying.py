@@ -4,7 +4,6 @@ import numpy as np
 
 from fmseq.experiments.decodes import DecodeId
 from fmseq.metrics.comparison import Comparison
-from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.scores import statistics_of
 from fmseq.reporting.results import Results
 
@@ -21,13 +20,13 @@ def no_better_than_copying(results: Results, rows: list[DecodeId]) -> list[str]:
     trained = [row for row in rows if row.split == "test" and results.model(row.system).read().parameters]
     if not trained:
         return []
-    metric = METRICS[results.metric]
-    copying = statistics_of(results.copies(), results.metric, results.data.read().metric_set)
+    metric = results.metric
+    copying = statistics_of(results.copies(), metric, results.data.read().metric_set)
     compared: dict[str, dict[DecodeId, Comparison]] = {}
     for row in trained:
         seeds = [results.scores(each).read() for each in results.plan.for_each_seed(row)]
-        ours, groups = np.mean([each.statistics for each in seeds], 0), seeds[0].sentences["group"]
-        compared.setdefault(row.system, {})[row] = Comparison.of(metric, ours, copying[: len(ours)], groups)
+        ours, groups = np.array([each.statistics for each in seeds]), seeds[0].sentences["group"]
+        compared.setdefault(row.system, {})[row] = Comparison.of(metric, ours, copying[None], groups)
     notices = []
     for system, each in compared.items():
         row, best = max(each.items(), key=lambda pair: (pair[1].winner(metric), metric.sign * pair[1].difference))

@@ -9,7 +9,9 @@ import numpy as np
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.tables import OF_ONE_SEED
 from fmseq.files import Json
-from fmseq.metrics.intervals import interval
+from fmseq.metrics.comparison import Comparison
+from fmseq.metrics.definitions import MEAN
+from fmseq.metrics.intervals import as_statistics, interval
 from fmseq.reporting.results import Results
 from fmseq.reporting.tables import sentence_scores, status
 
@@ -43,12 +45,10 @@ class Difference:
 
     @classmethod
     def of(cls, names: tuple[str, str], first: np.ndarray, second: np.ndarray, groups: list[int]) -> "Difference":
-        """Compare per-sentence scores, on the rows that both systems have."""
-        rows = min(len(first), len(second))
-        first, second = first[:rows], second[:rows]
-        low, high = interval((first - second).tolist(), groups[:rows])
-        bounds = (-np.inf, np.inf) if low is None or high is None else (low, high)
-        return cls(names, (float(first.mean()), float(second.mean())), *bounds, rows)
+        """Compare scores of (seeds, sentences) or (sentences,), on the rows that both systems have."""
+        test = Comparison.of(MEAN, as_statistics(np.atleast_2d(first)), as_statistics(np.atleast_2d(second)), groups)
+        bounds = (-np.inf, np.inf) if test.low is None or test.high is None else (test.low, test.high)
+        return cls(names, (test.a, test.b), *bounds, min(first.shape[-1], second.shape[-1]))
 
     @property
     def beats(self) -> str:
@@ -100,8 +100,11 @@ class Evidence:
 
     def pooled(self, names: tuple[str, str], pairs: list[tuple[DecodeId, DecodeId]]) -> Difference:
         """Compare the first rows of `pairs` with the second rows, averaging each sentence's BLEU over the pairs."""
-        rows = min(len(self._scores[row][0]) for pair in pairs for row in pair)
-        first, second = (np.mean([self._scores[pair[side]][0][:rows] for pair in pairs], 0) for side in (0, 1))
+        rows = min(self._scores[row][0].shape[1] for pair in pairs for row in pair)
+        first, second = (
+            np.mean(np.broadcast_arrays(*(self._scores[pair[side]][0][:, :rows] for pair in pairs)), 0)
+            for side in (0, 1)
+        )
         return Difference.of(names, first, second, self._scores[pairs[0][0]][1])
 
     def best(self, rows: list[DecodeId]) -> DecodeId:
@@ -124,7 +127,7 @@ class Evidence:
             rivals = [row for row in self._scores if row.system in (system, *IN_THE_PAPER) and row.split == "test"]
             leader = self.best(rivals)
             chance = self.results.scores(best).read().metrics["chance_bleu"]
-            low = interval(self._scores[best][0].tolist(), self._scores[best][1])[0] or 0
+            low = interval(self._scores[best][0].mean(0), self._scores[best][1])[0] or 0
             if chance is None or low <= TIMES_CHANCE * chance:
                 raise NoVerdict(UNDERTRAINED, f"{best} has BLEU {self.bleu(best):.3f}, close to what chance gives")
             if self.bleu(best) < share * self.bleu(leader):

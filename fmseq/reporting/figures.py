@@ -14,9 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from fmseq.experiments.tables import OF_A_TABLE, PROBED
+from fmseq.experiments.tables import PROBED, draws_its_table, is_own_table
 from fmseq.files import Json, atomic, read_jsonl
-from fmseq.metrics.definitions import METRICS
 from fmseq.model_folder import METRICS_LOG
 from fmseq.reporting.formats import REHEARSAL
 from fmseq.reporting.results import Results
@@ -42,7 +41,7 @@ def draw(results: Results, name: str) -> Figure:
 
 
 def has_rows(results: Results, name: str) -> bool:
-    if name in OF_A_TABLE:
+    if draws_its_table(results.plan, name):
         return bool(on_disk(results, name)[0])
     if name in PROBED:
         return bool(results.probed(name))
@@ -68,8 +67,8 @@ class _Drawing:
 
     def __init__(self, results: Results, name: str, figure: Figure) -> None:
         self.results, self.plan, self.task, self.name, self.figure = results, results.plan, results.task, name, figure
-        self._metric = METRICS[results.metric].title
-        self.draw: Callable[[], None] = getattr(self, name)
+        self._metric = results.metric.title
+        self.draw: Callable[[], None] = self._scores if is_own_table(self.plan, name) else getattr(self, name)
         self._lines: dict[str, int] = {}
 
     def steps(self) -> None:
@@ -191,8 +190,8 @@ class _Drawing:
     def training(self) -> None:
         self.figure.suptitle(f"{self.task}: training")
         loss, score = self.figure.subplots(1, 2)
-        self._curves(loss, "minutes", "loss")
-        self._curves(score, "minutes", f"valid_{self.results.metric}")
+        self._curves(loss, "minutes", "smoothed_loss")
+        self._curves(score, "minutes", f"valid_{self.results.metric.name}")
         loss.set(yscale="log", xlabel="Minutes", ylabel="Each method's own loss")
         self._finish(score, "Minutes", f"Validation {self._metric}, default decode")
 
@@ -208,6 +207,16 @@ class _Drawing:
             axes.set(xticks=[], yticks=[], xlabel=f"straightness {fmean(values['straightness']):.2f}")
             axes.set_title(title, fontsize="medium")
 
+    def _scores(self) -> None:
+        """A user's own table."""
+        frame = self._table().iloc[::-1].astype({"score_low": float, "score_high": float})
+        self.figure.set_figheight(1.5 + 0.3 * len(frame))
+        axes, places = self._axes(self.name), range(len(frame))
+        names = frame["system"] + "/" + frame["setting"] + np.where(frame["split"] == "test", "", " (validation)")
+        axes.barh(places, frame["score"], color=list(map(self._color, frame["system"])), tick_label=list(names))
+        axes.hlines(places, frame["score_low"], frame["score_high"], "black")
+        axes.set_xlabel(f"{self._metric}, 95% interval")
+
     def _table(self) -> pd.DataFrame:
         return pd.DataFrame(on_disk(self.results, self.name)[1])
 
@@ -220,7 +229,9 @@ class _Drawing:
             model = self.results.model(row.system)
             is_there = model.is_current() and (model.folder / METRICS_LOG).exists()
             log = [line for _, line in read_jsonl(model.folder / METRICS_LOG)] if is_there else []
-            points = [((line | {"minutes": line["seconds"] / 60})[x], line[y]) for line in log if y in line]
+            # The first release logged no smoothed loss.
+            log = [{"minutes": line["seconds"] / 60, "smoothed_loss": line.get("loss")} | line for line in log]
+            points = [(line[x], line[y]) for line in log if line.get(y) is not None]
             if points:
                 axes.plot(*zip(*points, strict=True), color=self._color(row.system), label=row.system)
 

@@ -1,4 +1,4 @@
-"""Writing a table as CSV, and its main columns as Markdown and LaTeX. Users' text is escaped in each."""
+"""Writing a table as CSV, and its main columns as Markdown. Users' text is escaped in each."""
 
 import re
 from pathlib import Path
@@ -7,6 +7,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from fmseq.files import Json, write_text
+from fmseq.reporting.tables import OWN_METRICS
 
 REHEARSAL = "This is a rehearsal, with a few updates and rows. Its figures are no results."
 
@@ -42,6 +43,7 @@ SHOWN = {
     "chrf": ("chrF", ".1f"),
     "wer": ("WER", ".3f"),
     "cer": ("CER", ".3f"),
+    "error_rate": ("Error rate, %", ".2f"),
     "score_shared": ("Main metric, shared rows", ".3f"),
     "score": ("Main metric", ".3f"),
     "same_text": ("As in PyTorch", ".3f"),
@@ -96,9 +98,22 @@ def shown_columns(rows: list[Json]) -> list[str]:
     if len({row.get("rows") for row in rows} - {None}) == 1:
         hidden |= {"rows", "bleu_shared", "score_shared"}
     main = {row.get("metric") for row in rows}
-    hidden |= {"chrf", "wer", "cer"} - main - {"chrf" for row in rows if row.get("metric_set") == "unicode"}
+    hidden |= (
+        {"chrf", "wer", "cer", "error_rate"} - main - {"chrf" for row in rows if row.get("metric_set") == "unicode"}
+    )
     hidden |= {"score_shared"} if main == {"bleu"} else set()
-    return [column for column in columns if column not in hidden]
+    own = next((row.get(OWN_METRICS) or "" for row in rows), "").split()
+    columns = [column for column in columns if column not in {*hidden, *own}]
+    place = columns.index("exact_match") + 1 if "exact_match" in columns else len(columns)
+    return [*columns[:place], *own, *columns[place:]]
+
+
+def heading(column: str) -> str:
+    return SHOWN.get(column, (column, ""))[0]
+
+
+def is_number(rows: list[Json], column: str) -> bool:
+    return any(isinstance(row.get(column), int | float) for row in rows)
 
 
 def cell(row: Json, column: str) -> str:
@@ -109,7 +124,7 @@ def cell(row: Json, column: str) -> str:
         value = round(value, 1)
     if isinstance(value, str):
         return _CONTROLS.sub("\ufffd", " ".join(value.split()))
-    pattern = SHOWN[column][1] if column in SHOWN else ""
+    pattern = SHOWN[column][1] if column in SHOWN else ".3f" if isinstance(value, float) else ""
     return format(value, pattern) + ("" if spread is None else f" ± {format(spread, pattern)}")
 
 
@@ -121,18 +136,12 @@ def write_csv(path: Path, rows: list[Json], columns: list[str], is_rehearsal: bo
 
 
 def write_table(path: Path, rows: list[Json], columns: list[str], is_rehearsal: bool = False) -> None:
-    """Write the table to `path`, a `.csv` file, and to `.md` and `.tex` files beside it."""
+    """Write the table to `path`, a `.csv` file, and to an `.md` file beside it."""
     shown = shown_columns(rows)
-    headings = [SHOWN[column][0] for column in shown]
-    cells = [[cell(row, column) for column in shown] for row in rows]
-    sides = ["right" if SHOWN[column][1] else "left" for column in shown]
-    escaped = [[re.sub(r"[\\`*_\[\]<>|&~$@:]", r"\\\g<0>", text) for text in row] for row in cells]
-    notice = f"{REHEARSAL}\n\n" if is_rehearsal else ""
-    markdown = tabulate(escaped, headings, "pipe", disable_numparse=True, colalign=sides)
-    write_text(path.with_suffix(".md"), f"{notice}{markdown}\n")
-    latex = notice + tabulate(cells, headings, "latex_booktabs", disable_numparse=True, colalign=sides)
-    # After a row's `\\`, LaTeX would read an opening bracket or star as that command's argument.
-    write_text(path.with_suffix(".tex"), re.sub(r"(?m)^ *(?=[\[*])", " {}", latex).replace("±", r"$\pm$") + "\n")
+    cells = [[re.sub(r"[\\`*_\[\]<>|&~$@:]", r"\\\g<0>", cell(row, column)) for column in shown] for row in rows]
+    sides = ["right" if is_number(rows, column) else "left" for column in shown]
+    markdown = tabulate(cells, list(map(heading, shown)), "pipe", disable_numparse=True, colalign=sides)
+    write_text(path.with_suffix(".md"), f"{REHEARSAL}\n\n" * is_rehearsal + f"{markdown}\n")
     write_csv(path, rows, columns, is_rehearsal)
 
 

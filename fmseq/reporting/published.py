@@ -41,6 +41,12 @@ def cell_for(task: str, table: str, row: DecodeId) -> Json:
     return cells(task, table).get(name, {})
 
 
+def yardstick(plan: Plan, task: str) -> str | None:
+    """A sentence with a published result on the task's corpus."""
+    text: str | None = published()["yardsticks"].get(plan.task(task).data.corpus)
+    return text
+
+
 def is_as_published(plan: Plan, task: str) -> bool:
     """Whether the task uses the paper's corpus and metrics, and trains FMSeq at the paper's scale."""
     settings, recipe, paper = plan.task(task), plan.recipe(task, "fmseq"), published()

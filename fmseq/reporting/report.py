@@ -15,11 +15,12 @@ from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.loading import read_own_yaml
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import DataRecord
-from fmseq.experiments.tables import OF_A_TABLE, OF_TEXTS
+from fmseq.experiments.tables import OF_TEXTS, draws_its_table
 from fmseq.files import HOME, Json, commit, read_jsonl, write_text
 from fmseq.reporting import claims, evidence, formats, slide_claims
 from fmseq.reporting.card import data_card
 from fmseq.reporting.copying import no_better_than_copying
+from fmseq.reporting.errors import analyse
 from fmseq.reporting.figures import draw, has_rows
 from fmseq.reporting.published import STAND_IN, cell_for, is_as_published, published, slides
 from fmseq.reporting.results import Results, scorings
@@ -68,11 +69,13 @@ def _section(results: Results) -> Json:
     for name in shown:
         decodes[name], rows, missing = on_disk(results, name)
         paper = [{} if name in OF_TEXTS or not verdicts else cell_for(beside, name, row) for row in decodes[name]]
-        tables[name] = {"rows": rows, "notes": ranking(rows) + missing, "published": paper}
+        tables[name] = {"rows": rows, "notes": ranking(results, name, rows) + missing, "published": paper}
     ready = list(dict.fromkeys(itertools.chain(*decodes.values())))
     seeded = [each for row in ready for each in plan.for_each_seed(row) if results.decode(each).is_current()]
     records = [result.read() for row in seeded for result in scorings(results, row) if result.is_current()]
     models = {row.system: results.model(row.system).read() for row in seeded}
+    tested = [row for row in decodes.get("main", []) if row.split == "test"]
+    drawn = [*(name for name in plan.config.tables if draws_its_table(plan, name)), *plan.config.figures]
     return {
         "name": task,
         "size": size,
@@ -86,8 +89,10 @@ def _section(results: Results) -> Json:
         + results.notices(list(models)),
         "tables": tables,
         "missing": shlex.join(str(folder / f"{name}.csv") for name in plan.config.tables if name not in shown),
-        "figures": {name: image for name in [*OF_A_TABLE, *plan.config.figures] if (image := _figure(results, name))},
-        "outputs": _outputs(results, [row for row in decodes.get("main", []) if row.split == "test"]),
+        "figures": {name: image for name in dict.fromkeys(drawn) if (image := _figure(results, name))},
+        "metric": results.metric.title,
+        "errors": analyse(results, tested) if tested else None,
+        "outputs": _outputs(results, tested),
         "forming": results.probed("paths"),
         "models": models,
         # A later stage's `train_minutes` include those of the stages before it.

@@ -8,9 +8,9 @@ from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import CardRecord, DataRecord, DecodeRecord, ScoresRecord
 from fmseq.experiments.tables import OF_ONE_SEED
 from fmseq.files import Json
-from fmseq.metrics.outputs import Output
+from fmseq.metrics.definitions import Metric
+from fmseq.metrics.outputs import Output, read_outputs
 from fmseq.model_folder import ModelConfig
-from fmseq.settings.base import MetricName
 
 Kind = TypeVar("Kind", covariant=True)
 
@@ -32,7 +32,9 @@ class Results(Protocol):
     @property
     def task(self) -> str: ...
     @property
-    def metric(self) -> MetricName: ...
+    def metric(self) -> Metric: ...
+    @property
+    def metrics(self) -> dict[str, Metric]: ...
     @property
     def data(self) -> Stored[DataRecord]: ...
     def model(self, system: str) -> Stored[ModelConfig]: ...
@@ -64,3 +66,9 @@ def scorings(results: Results, row: DecodeId, table: str = "") -> list[Stored[Sc
     """One seed's scores, then its BERTScore if the task and the table have one."""
     has_bertscore = results.plan.task(results.task).bertscore and table not in OF_ONE_SEED
     return [results.scores(row), *([results.bertscore(row)] if has_bertscore else [])]
+
+
+def outputs_of(results: Results, row: DecodeId) -> list[Output]:
+    """One seed's selected outputs, which must be current."""
+    results.decode(row).read(), results.scores(row).read()
+    return read_outputs(results.scores(row).folder / "selected.jsonl")

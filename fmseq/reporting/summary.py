@@ -3,18 +3,18 @@
 from tabulate import tabulate
 
 from fmseq.experiments.decodes import DecodeId
-from fmseq.experiments.tables import OF_ONE_SEED
+from fmseq.experiments.tables import MAIN, OF_ONE_SEED
 from fmseq.files import Json
-from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.scores import empty_warning
 from fmseq.reporting.copying import no_better_than_copying
 from fmseq.reporting.formats import REHEARSAL, cell, shown_columns
+from fmseq.reporting.published import yardstick
 from fmseq.reporting.results import Results
 from fmseq.reporting.tables import read_table, row_status
 
 _BRIEF = [
     *("system", "setting", "draft", "tokens_per_pass", "passes", "time_difference"),
-    *("bleu", "bleu_shared", "rouge_l", "sacrebleu", "chrf", "wer", "cer"),
+    *("bleu", "bleu_shared", "rouge_l", "sacrebleu", "chrf", "wer", "cer", "error_rate"),
     *("exact_match", "train_minutes", "rows", "sequential_passes", "latency_ms", "speed_up", "log_likelihood", "nll"),
 ]
 
@@ -29,13 +29,17 @@ def on_disk(results: Results, table: str) -> tuple[list[DecodeId], list[Json], l
     return ready, read_table(results, table, ready), missing
 
 
-def ranking(rows: list[Json]) -> list[str]:
-    """A sentence on the best test row by the main metric."""
-    if len(rows := [row for row in rows if row.get("split") == "test"]) < 2:
-        return []
-    metric = METRICS[rows[0]["metric"]]
+def ranking(results: Results, table: str, rows: list[Json]) -> list[str]:
+    """Sentences on the best test row by the main metric, and on a published figure for the task."""
+    metric, rows = results.metric, [row for row in rows if row.get("split") == "test"]
+    notes = [text] if table == MAIN and (text := yardstick(results.plan, results.task)) else []
+    if len(rows) < 2:
+        return notes
     best = max(rows, key=lambda row: metric.sign * row["score_shared"])
-    return [f"By {metric.title}, the task's main metric, {best['system']}/{best['setting']} has the best score."]
+    return [
+        f"By {metric.title}, the task's main metric, {best['system']}/{best['setting']} has the best score.",
+        *notes,
+    ]
 
 
 def warnings_about(rows: list[Json]) -> list[str]:
@@ -48,12 +52,13 @@ def warnings_about(rows: list[Json]) -> list[str]:
 
 def summary(results: Results, table: str) -> str:
     ready, rows, missing = on_disk(results, table)
-    columns = [column for column in shown_columns(rows) if column in _BRIEF or table in OF_ONE_SEED]
+    brief = {*_BRIEF, *results.plan.own_metrics(results.task)}
+    columns = [column for column in shown_columns(rows) if column in brief or table in OF_ONE_SEED]
     cells = [[cell(row, column) for column in columns] for row in rows]
     lines = [
         f"\n{results.task}: {table}",
         tabulate(cells, columns, "plain", disable_numparse=True),
-        *ranking(rows),
+        *ranking(results, table, rows),
         *missing,
     ]
     lines += [REHEARSAL] if results.plan.config.rehearsal else []

@@ -1,25 +1,26 @@
 """The tables' rows. Quality tables all have the same columns, and what was not measured is empty."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean, stdev
 
 import numpy as np
 
+from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
-from fmseq.experiments.recipes import ancestry
-from fmseq.experiments.tables import DRAFTS, LIKELIHOOD, NAR, OF_TEXTS, PROBED, RUNTIMES, SPEED
+from fmseq.experiments.recipes import ancestry, look_up
+from fmseq.experiments.tables import DRAFTS, LIKELIHOOD, MAIN, NAR, OF_ONE_SEED, OF_TEXTS, PROBED, RUNTIMES, SPEED
 from fmseq.files import Json, read_jsonl
-from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.intervals import interval, percentiles, resampled
 from fmseq.reporting.published import on_the_slides
 from fmseq.reporting.results import Results, Stored, scorings, seeds_of
 
 SHARED = ["bleu", "rouge_l", "bertscore", "exact_match"]
 SPREAD = ["bleu", "rouge_l", "bertscore", "sacrebleu", "exact_match"]
+FURTHER_SPREAD = ["chrf", "wer", "cer", "error_rate", "tokenized_bleu"]
 # The name of the task's main metric, and its value.
-MAIN = ["metric", "score", "score_low", "score_high", "score_shared"]
+SCORE = ["metric", "score", "score_low", "score_high", "score_shared"]
 COLUMNS = [
     *("system", "setting", "size", "steps", "time_difference", "candidates", "passes"),
     *("bleu", "bleu_low", "bleu_high", "rouge_l", "bertscore", "dist1", "length", "sacrebleu", "exact_match"),
@@ -27,7 +28,8 @@ COLUMNS = [
     *("split", "rows", "shared_rows", *(f"{name}_shared" for name in SHARED), "chance_bleu"),
     *("distinct", "self_bleu", "repeat_rate", "chrf", "tokenized_bleu", "metric_set"),
     *("seeds", *(f"{name}_sd" for name in SPREAD)),
-    *("data_note", "key", "wer", "cer", *MAIN),
+    *("data_note", "key", "wer", "cer", *SCORE, "error_rate"),
+    *(f"{name}_sd" for name in FURTHER_SPREAD),
 ]
 SPEED_COLUMNS = [
     *("system", "setting", "size", "steps", "candidates", "passes", "batch_size", "seconds_per_batch"),
@@ -40,7 +42,10 @@ RUNTIME_COLUMNS = [
     *("load_seconds", "size_mb", "peak_memory_mb", "timed_rows", "hardware"),
 ]
 SAMPLE_COLUMNS = ["id", "src", "reference", "system", "setting", "candidate", "iteration", "text"]
+# The column that names a user's metrics.
+OWN_METRICS = "own_metrics"
 FURTHER_COLUMNS = {
+    MAIN: ["latency_ms", "timed_on"],
     NAR: [
         *("data", "iterations", "rescore", "sequential_passes", "latency_ms", "batch_size", "sentences_per_second"),
         *("speed_up", "batch_speed_up", "speed_up_over", "timed_on", "published_bleu"),
@@ -50,14 +55,28 @@ FURTHER_COLUMNS = {
     "npad_noise": ["noise", "nll"],
     "npad_chains": ["noise", "nll"],
 }
+# Error rates differ in what they count, so a user's own may take the place of ours.
+REPLACEABLE = {"wer", "cer", "error_rate"}
 SAMPLE_SOURCES = 3
 SAMPLE_CANDIDATES = 3
 
 
-def columns_of(table: str) -> list[str]:
-    if table in OF_TEXTS:
-        return SAMPLE_COLUMNS
-    return {SPEED: SPEED_COLUMNS, RUNTIMES: RUNTIME_COLUMNS}.get(table) or COLUMNS + FURTHER_COLUMNS.get(table, [])
+def columns_of(table: str, own_metrics: Collection[str] = ()) -> list[str]:
+    if table in OF_ONE_SEED:
+        return {SPEED: SPEED_COLUMNS, RUNTIMES: RUNTIME_COLUMNS}.get(table, SAMPLE_COLUMNS)
+    own = [*own_metrics, *(f"{name}_sd" for name in own_metrics), *[OWN_METRICS] * bool(own_metrics)]
+    return list(dict.fromkeys([*COLUMNS, *FURTHER_COLUMNS.get(table, []), *own]))
+
+
+def check_columns(plan: Plan, task: str) -> None:
+    """Refuse a user's metric that would replace another column, and a LaTeX column that no table has."""
+    ours = {column for table in ["", *FURTHER_COLUMNS, SPEED, RUNTIMES] for column in columns_of(table)}
+    for name, address in plan.own_metrics(task).items():
+        if name in (ours | set(SAMPLE_COLUMNS) | {"loss"}) - REPLACEABLE:
+            raise UserError(f"config: metric {address!r}: the tables have a column {name} already; rename the function")
+    own = {name for each in plan.config.tasks for name in plan.own_metrics(each)}
+    for column in plan.config.latex.columns or []:
+        look_up(dict.fromkeys(sorted(ours | own)), column, "column", "config: latex.columns")
 
 
 def read_table(results: Results, table: str, rows: list[DecodeId] | None = None) -> list[Json]:
@@ -70,20 +89,17 @@ def read_table(results: Results, table: str, rows: list[DecodeId] | None = None)
     seeded = [seeds_of(results, row, table) for row in rows]
     scored = [sentence_scores(results, seeds) for seeds in seeded]
     # Rows that were decoded on a part of the split can only be compared on that part.
-    shared = min((len(bleu) for bleu, _ in scored), default=0)
-    measured = _measured(results, table) if table in PROBED else {}
-    table_values = []
+    shared = min((bleu.shape[1] for bleu, _ in scored), default=0)
+    measured = _measured(results, table) if table in (MAIN, *PROBED) else {}
+    columns, table_values = columns_of(table, own := results.plan.own_metrics(results.task)), []
     for row, seeds, (bleu, groups) in zip(rows, seeded, scored, strict=True):
-        values = _over_seeds([_one_seed(results, each, table, shared) for each in seeds], columns_of(table))
+        values = _over_seeds([_one_seed(results, each, table, shared) for each in seeds], columns)
         values |= measured.get(str(row), {}) | on_the_slides(results.task, table, row)
         if len(seeds) > 1:
-            values["bleu_low"], values["bleu_high"] = interval(bleu.tolist(), groups)
-        values |= (
-            name_row(row)
-            | {"shared_rows": shared, "family": family_of(results.plan, row.system)}
-            | _main_score(results, seeds, shared)
-        )
-        table_values.append({column: values.get(column) for column in columns_of(table)})
+            values["bleu_low"], values["bleu_high"] = interval(bleu.mean(0), groups)
+        values |= name_row(row) | _main_score(results, seeds, shared)
+        values |= {"shared_rows": shared, "family": family_of(results.plan, row.system), OWN_METRICS: " ".join(own)}
+        table_values.append({column: values.get(column) for column in columns})
     return table_values
 
 
@@ -101,11 +117,11 @@ def _runtimes(results: Results, decodes: list[DecodeId]) -> list[Json]:
 
 def _main_score(results: Results, seeds: list[DecodeId], shared: int) -> Json:
     """The main metric's mean over the seeds, with a bootstrap interval that pools all seeds' sentences."""
-    metric, records = METRICS[results.metric], [results.scores(each).read() for each in seeds]
+    metric, records = results.metric, [results.scores(each).read() for each in seeds]
     statistics = np.array([record.statistics for record in records])
     low, high = percentiles(resampled(statistics.sum(0), records[0].sentences["group"], metric.value))
     whole, part = (fmean(metric.value(each[:rows].sum(0)) for each in statistics) for rows in (None, shared))
-    return dict(zip(MAIN, [results.metric, whole, low, high, part], strict=True))
+    return dict(zip(SCORE, [metric.name, whole, low, high, part], strict=True))
 
 
 def _measured(results: Results, table: str) -> Json:
@@ -127,9 +143,9 @@ def family_of(plan: Plan, system: str) -> str:
 
 
 def sentence_scores(results: Results, seeds: list[DecodeId]) -> tuple[np.ndarray, list[int]]:
-    """Each sentence's BLEU as a mean over the training seeds, and its bootstrap group."""
+    """Each sentence's BLEU, (seeds, sentences), and its bootstrap group."""
     sentences = [results.scores(each).read().sentences for each in seeds]
-    return np.mean([each["bleu"] for each in sentences], 0), sentences[0]["group"]
+    return np.array([each["bleu"] for each in sentences]), sentences[0]["group"]
 
 
 def name_row(row: DecodeId) -> Json:
@@ -177,7 +193,7 @@ def _over_seeds(seeds: list[Json], columns: list[str]) -> Json:
         elif column not in seeds[0]["settings"]:
             mean = fmean(value for value in each if value is not None)
             values[column] = round(mean) if column == "updates" else mean
-    spread = [name for name in SPREAD if len(seeds) > 1 and name in seeds[0]]
+    spread = [name for name in seeds[0] if len(seeds) > 1 and f"{name}_sd" in columns]
     return values | {f"{name}_sd": stdev(seed[name] for seed in seeds) for name in spread}
 
 

@@ -17,6 +17,7 @@ from fmseq.stages.job import Allocation, Job
 from fmseq.training.checkpoints import Progress, resume, save_checkpoint
 from fmseq.training.deepspeed_engine import DeepSpeedEngine
 from fmseq.training.engine import Engine
+from fmseq.training.events import Events
 from fmseq.training.loop import train_loop
 from fmseq.training.process_group import ProcessGroup
 
@@ -34,7 +35,7 @@ def learn_to_copy(plan: Plan) -> Figures:
         model, store = new_model(plan, COPY, "fmseq")
         engine = Engine(model.method, store, plan.recipe(COPY, "fmseq").train, training_hardware())
 
-        def validate(progress: Progress) -> str:
+        def validate(progress: Progress, events: Events) -> str:
             generator = Generator(replace(model, method=engine.ema.method))
             errors.append(fmean(map(str.__ne__, generator.generate(texts, precision=engine.hardware.precision), texts)))
             if len(errors) == 4:

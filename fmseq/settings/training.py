@@ -11,6 +11,7 @@ USUAL_PAIRS = 100_000
 
 class TrainSettings(Strict):
     steps: PositiveInt = 1000
+    epochs: Annotated[float, Field(gt=0)] | None = None
     minutes: Annotated[float, Field(gt=0)] | None = None
     cost_of: Name | None = None
     batch_size: PositiveInt = 128
@@ -31,6 +32,10 @@ class TrainSettings(Strict):
     seed: Seed = 0
     keep: Literal["best", "last"] | None = None
     """Which validated weights become the model. Unless set, the best; on a benchmark, the last."""
+
+    def steps_on(self, pairs: int) -> int:
+        """The updates that `epochs` or `steps` come to. An epoch has only whole batches."""
+        return max(1, round(self.epochs * max(1, pairs // self.batch_size))) if self.epochs else self.steps
 
 
 def steps_for(steps: int, pairs: int) -> int:

@@ -10,10 +10,13 @@ from fmseq.data.vocabulary import Vocabulary
 from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
+from fmseq.experiments.recipes import look_up
 from fmseq.experiments.tables import LIKELIHOOD, figure_rows, table_rows
 from fmseq.model_folder import FILES
 from fmseq.registry import method_class
+from fmseq.reporting.tables import check_columns
 from fmseq.settings.base import Strict, validate
+from fmseq.stages.prepare import Prepare
 from fmseq.stages.train import Train
 from fmseq.stages.training_run import TrainingRun
 from fmseq.training.setup import require_same_shapes
@@ -22,6 +25,7 @@ from fmseq.training.setup import require_same_shapes
 def check_task(plan: Plan, task: str) -> None:
     """Validate every method's own settings, at every point of every grid."""
     _check_shared_keys(plan, task)
+    check_metrics(plan, task)
     for system in plan.needed_systems(task):
         check_system(plan, task, system)
     for table in plan.config.tables:
@@ -30,6 +34,19 @@ def check_task(plan: Plan, task: str) -> None:
         _require_likelihood(plan, task, row.system, f"config: tables.{LIKELIHOOD}")
     for figure in plan.config.figures:
         check_decodes(plan, [row for row in figure_rows(plan, task, figure) if row.setting])
+
+
+def check_metrics(plan: Plan, task: str) -> None:
+    """Import the user's metrics, and look up what `latex` names."""
+    check_columns(plan, task)
+    _ = Prepare(plan, task).metric
+    if not (baseline := plan.config.latex.baseline):
+        return
+    system, setting = baseline.split("/")
+    look_up(plan.config.systems, system, "system", "config: latex.baseline")
+    if system in plan.systems(task):
+        rows = dict.fromkeys(str(row) for table in plan.config.tables for row in table_rows(plan, task, table))
+        look_up(rows, str(DecodeId(task, system, "test", setting).expand({})[0]), "row", "config: latex.baseline")
 
 
 def check_system(plan: Plan, task: str, system: str) -> None:

@@ -183,7 +183,7 @@ class Decode(OfADecode[DecodeRecord]):
     def selected(self) -> list[Json]:
         """The rows of `candidates.jsonl`, each with its chosen `output`."""
         data = Prepare(self.plan, self.task)
-        return select_outputs([self.outputs[1]], self.read().settings["select"], data.metric, data.units)
+        return select_outputs([self.outputs[1]], self.read().settings["select"], data.metric.utility, data.units)
 
     @property
     def _rows(self) -> int | None:

@@ -34,7 +34,7 @@ def explain(plan: Plan, task: str, system: str) -> str:
     }
 
     lines: list[tuple[str, object, str]] = [
-        ("metric", Prepare(plan, task).metric, f"tasks.{task}.metric" if plan.task(task).metric else "the default")
+        ("metric", Prepare(plan, task).metric_name, f"tasks.{task}.metric" if plan.task(task).metric else "the default")
     ]
     for keys, value in leaves(values):
         earlier, last = found.get(keys, [])[:-1], found[keys][-1] if keys in found else None
@@ -47,6 +47,8 @@ def explain(plan: Plan, task: str, system: str) -> str:
         )
         if keys == ("train", "steps") and (train["minutes"] or train["cost_of"]):
             value, origin = "", f"timed before the run, from train.{'minutes' if train['minutes'] else 'cost_of'}"
+        elif keys == ("train", "steps") and train["epochs"]:
+            origin, value = "train.epochs", value if has_data else ""
         elif len(keys) == 2 and keys[1] in recipe.fitted:
             origin += ", fitted to the data" + " once it is prepared" * (not has_data)
         elif last and plain(last.value) != plain(value):

@@ -12,9 +12,10 @@ from fmseq.errors import UserError
 from fmseq.experiments.inputs import dataset_name
 from fmseq.experiments.records import DataRecord
 from fmseq.files import atomic, checksum, fingerprint, json_line, matches, read_jsonl
-from fmseq.metrics.definitions import behaviour
+from fmseq.metrics.definitions import Metric, behaviour
 from fmseq.metrics.normalizers import normalizer
 from fmseq.metrics.outputs import Output
+from fmseq.metrics.own import metric_file, with_own
 from fmseq.metrics.units import Units, units_for
 from fmseq.settings.base import SPLITS, MetricName
 from fmseq.settings.data import DataSettings
@@ -169,10 +170,32 @@ class Prepare(StampedJob[DataRecord]):
         return DataRecord.read(self.path).metric_set
 
     @property
-    def metric(self) -> MetricName:
+    def metric_name(self) -> str:
+        """Of the task's main metric."""
+        if given := self.plan.task(self.task).metric:
+            return given.rpartition(":")[2]
+        return self.read().default_metric if self.is_current() else DEFAULT_METRIC
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """The task's metrics by name. This imports the user's own, which planning must not."""
+        return with_own(self.plan.own_metrics(self.task).values())
+
+    @property
+    def metric(self) -> Metric:
         """The task's main metric."""
-        return self.plan.task(self.task).metric or (self.read().default_metric if self.is_current() else DEFAULT_METRIC)
+        if not (metric := self.metrics[self.metric_name]).sign:
+            raise UserError(
+                f"{metric_file(self.plan.own_metrics(self.task)[metric.name])}: {metric.name} is the main metric of "
+                f"{self.task}, so say which way is better: `{metric.name}.higher_is_better = True`, or False"
+            )
+        return metric
+
+    def own_metric_stamps(self) -> dict[str, str]:
+        addresses = self.plan.own_metrics(self.task)
+        return {name: fingerprint(name, checksum(metric_file(address))) for name, address in addresses.items()}
 
     def choices_stamp(self) -> list[str]:
         """What the main metric adds to the stamp of a result that it chooses."""
-        return [] if behaviour(self.metric) == PAPERS_BLEU else [behaviour(self.metric)]
+        stamp = self.own_metric_stamps().get(self.metric_name) or behaviour(self.metric_name)
+        return [] if stamp == PAPERS_BLEU else [stamp]

@@ -8,11 +8,10 @@ from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import ProbeRecord
-from fmseq.experiments.tables import LIKELIHOOD, RUNTIMES, TIMED, rows_of, system_of
+from fmseq.experiments.tables import LIKELIHOOD, MAIN, RUNTIMES, TIMED, rows_of, system_of
 from fmseq.experiments.targets import spares_baselines
 from fmseq.files import Json, fingerprint
-from fmseq.metrics.definitions import METRICS
-from fmseq.metrics.scores import corpus_scores
+from fmseq.metrics.scores import corpus_scores, score_of
 from fmseq.stages.decode import Decode
 from fmseq.stages.job import Allocation, Job, StampedJob
 from fmseq.stages.prepare import Prepare
@@ -44,7 +43,8 @@ class Probe(StampedJob[ProbeRecord]):
 
     @property
     def rows(self) -> list[DecodeId]:
-        return shown_rows(self.plan, self.task, self.name)
+        rows = shown_rows(self.plan, self.task, self.name)
+        return [row for row in rows if self.name != MAIN or self.plan.recipe(self.task, row.system).trains]
 
     def needs(self) -> list[Job]:
         """The models, the tuned values of the decodes, and the outputs with which exports are compared."""
@@ -66,7 +66,7 @@ class Probe(StampedJob[ProbeRecord]):
         return {name: dict(values) for name, (values, stamp) in found.items() if values.get("stamp") == stamp}
 
     def run(self, allocation: Allocation) -> None:
-        from fmseq.benchmarks.speed import speeds
+        from fmseq.benchmarks.speed import latencies, speeds
         from fmseq.decoding import probes
 
         data = Prepare(self.plan, self.task)
@@ -85,8 +85,10 @@ class Probe(StampedJob[ProbeRecord]):
         rows = self.rows
         if self.name == RUNTIMES:
             measured = self._runtimes()
-        elif self.name in TIMED:
-            measured = speeds([Decode.of_row(self.plan, row).ready for row in rows], sources)
+        elif self.name in (MAIN, *TIMED):
+            measured = (latencies if self.name == MAIN else speeds)(
+                [Decode.of_row(self.plan, row).ready for row in rows], sources
+            )
         else:
             measured = list(map(measure, rows))
         stamped = {
@@ -108,8 +110,8 @@ class Probe(StampedJob[ProbeRecord]):
 
         def score(texts: list[str]) -> Json:
             outputs = [replace(row, text=text) for row, text in zip(rows, texts, strict=True)]
-            main = METRICS[data.metric].of(texts, [row.references for row in rows], data.units)
+            main = score_of(outputs, data.metric, data.units)
             sacrebleu = corpus_scores(outputs, data.units, None)[0]["sacrebleu"]
-            return {"metric": data.metric, "score": main, "sacrebleu": sacrebleu, "rows": len(rows)}
+            return {"metric": data.metric_name, "score": main, "sacrebleu": sacrebleu, "rows": len(rows)}
 
         return [{RUNTIMES: each} for each in runtimes(decoders, [row.source for row in rows], score)]

@@ -6,9 +6,9 @@ from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import CardRecord
 from fmseq.files import Json
+from fmseq.metrics.definitions import Metric
 from fmseq.metrics.outputs import Output
 from fmseq.registry import code_of
-from fmseq.settings.base import MetricName
 from fmseq.stages.card import cards_of
 from fmseq.stages.decode import Decode
 from fmseq.stages.prepare import Prepare
@@ -23,8 +23,12 @@ class TaskResults:
     task: str
 
     @property
-    def metric(self) -> MetricName:
+    def metric(self) -> Metric:
         return self.data.metric
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return self.data.metrics
 
     @property
     def data(self) -> Prepare:
@@ -70,7 +74,7 @@ class TaskResults:
             if self.is_of_other_code(system)
         ]
         settings = self.plan.task(self.task)
-        if self.metric == "bleu" and not (settings.benchmark or settings.metric):
+        if self.metric.name == "bleu" and not (settings.benchmark or settings.metric):
             notices.append(
                 f"{self.task} was begun when tuning and MBR always went by the paper's BLEU, which prefers wrong "
                 "answers on short targets. Give the task `metric: chrf` to tune and decode again, with no training; "

@@ -42,17 +42,19 @@ class Score(Scoring):
 
     def compute_stamp(self) -> str:
         """Include the metrics' code: scoring is cheap, so any edit redoes it."""
-        language, metric = self.plan.task(self.task).tokenized_bleu, Prepare(self.plan, self.task).metric
-        return fingerprint(self.decoded.stamp, language, metric, folder_hash("metrics"))
+        language, data = self.plan.task(self.task).tokenized_bleu, Prepare(self.plan, self.task)
+        own = data.own_metric_stamps().values()
+        return fingerprint(self.decoded.stamp, language, data.metric_name, folder_hash("metrics"), *own)
 
     def run(self, allocation: Allocation) -> None:
         data = Prepare(self.plan, self.task)
         self.path.unlink(missing_ok=True)
         write_jsonl(self.outputs[1], self.decoded.selected())
         outputs = read_outputs(self.outputs[1])
-        measured = scores.score(outputs, data.units, self.plan.task(self.task).tokenized_bleu, data.metric)
+        language = self.plan.task(self.task).tokenized_bleu
+        measured = scores.score(outputs, data.units, language, data.metric_name, data.metrics)
         self._write(measured, checksum(self.outputs[1]))
-        name, shown = f"{self.row} on {self.task} ({self.split})", dict.fromkeys([data.metric, "exact_match"])
+        name, shown = f"{self.row} on {self.task} ({self.split})", dict.fromkeys([data.metric_name, "exact_match"])
         log.info("%s: %s", name, ", ".join(f"{each} {measured.metrics[each]:.3f}" for each in shown))
         for warning in scores.warnings_about(outputs):
             log.warning("%s: %s", name, warning)

@@ -7,7 +7,6 @@ from pathlib import Path
 from fmseq.errors import UserError
 from fmseq.experiments.decodes import plain
 from fmseq.files import read_jsonl
-from fmseq.metrics.definitions import METRICS
 from fmseq.model_folder import METRICS_LOG
 from fmseq.stages.prepare import Prepare
 from fmseq.stages.results import TaskResults
@@ -38,8 +37,8 @@ def _how_far(results: TaskResults, run: Path, is_running: bool = False) -> str:
         for _, line in read_jsonl(run / METRICS_LOG):
             latest |= line
     parts = [f"step {latest.get('step', 0):,}"]
-    if (score := latest.get(f"valid_{results.metric}")) is not None:
-        parts.append(f"validation {METRICS[results.metric].title} {score:.3f}")
+    if (score := latest.get(f"valid_{results.metric.name}")) is not None:
+        parts.append(f"validation {results.metric.title} {score:.3f}")
     if is_running and (done := latest.get("done")):
         parts.append(f"{timedelta(seconds=round(latest['seconds'] * (1 - done) / done))} left")
     return ", ".join(parts)
@@ -52,7 +51,9 @@ def _why(job: ModelJob) -> str:
         return f"the method was {stored.method}"
     recipe, before = job.recipe, {"model": stored.model, "train": stored.train or {}}
     # A budget or the data gave the stored steps.
-    has_own_steps = not (recipe.train.minutes or recipe.train.cost_of or "steps" in recipe.fitted)
+    has_own_steps = not (
+        recipe.train.minutes or recipe.train.cost_of or recipe.train.epochs or "steps" in recipe.fitted
+    )
     now = {
         "model": recipe.model,
         "train": recipe.train.model_dump(mode="json", exclude={"keep", "steps" * (not has_own_steps)}),

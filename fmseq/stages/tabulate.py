@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, cast
 
 from fmseq.experiments.plan import Plan
-from fmseq.experiments.tables import OF_A_TABLE, PROBED
+from fmseq.experiments.tables import MAIN, PROBED, draws_its_table
 from fmseq.experiments.targets import target_tables
 from fmseq.files import fingerprint
 from fmseq.records import Record
@@ -22,7 +22,7 @@ def tables_and_figures(plan: Plan, targets: list[str]) -> list["Exhibit"]:
     for task, name in target_tables(plan, targets):
         if TaskResults(plan, task).rows(name):
             found += [Tabulate(plan, task, name)] if name in plan.config.tables else []
-            found += [Plot(plan, task, name)] if name in OF_A_TABLE or name in plan.config.figures else []
+            found += [Plot(plan, task, name)] if draws_its_table(plan, name) or name in plan.config.figures else []
     return list(dict.fromkeys(found))
 
 
@@ -51,7 +51,8 @@ class Exhibit(StampedJob[Record]):
             for row in seeds
             for job in (results.model(row.system), results.decode(row), *scorings(results, row, self.name))
         ]
-        probes = [Probe(self.plan, self.task, self.name)] if self.name in PROBED and rows else []
+        probe = Probe(self.plan, self.task, self.name)
+        probes = [probe] if self.name in (MAIN, *PROBED) and probe.rows else []
         return cast(list[Job], list(dict.fromkeys([results.data, *jobs, *probes])))
 
     def compute_stamp(self) -> str:
@@ -60,7 +61,7 @@ class Exhibit(StampedJob[Record]):
             for job in self.needs()
             if isinstance(job, StampedJob)
         ]
-        return fingerprint(needs, folder_hash("reporting"))
+        return fingerprint(needs, folder_hash("reporting"), self.plan.config.latex.model_dump())
 
     def _finish(self) -> None:
         self.write(Record(), [self.stamp, [record and record.content for record in self._inputs()]])
@@ -73,14 +74,13 @@ class Tabulate(Exhibit):
 
     def run(self, allocation: Allocation) -> None:
         from fmseq.reporting.formats import write_table
+        from fmseq.reporting.latex import write_latex
         from fmseq.reporting.tables import columns_of, read_table
 
-        write_table(
-            self.outputs[0],
-            read_table(self.results, self.name),
-            columns_of(self.name),
-            bool(self.plan.config.rehearsal),
-        )
+        rows = read_table(self.results, self.name)
+        write_latex(self.outputs[2], self.results, self.name, rows)
+        columns = columns_of(self.name, self.plan.own_metrics(self.task))
+        write_table(self.outputs[0], rows, columns, bool(self.plan.config.rehearsal))
         self._finish()
 
 
@@ -90,7 +90,7 @@ class Plot(Exhibit):
     LOG = "{task}/logs/plot-{name}.log"
 
     def needs(self) -> list[Job]:
-        if self.name in OF_A_TABLE:
+        if draws_its_table(self.plan, self.name):
             return super().needs()
         probe = Probe(self.plan, self.task, self.name)
         return [probe] if self.name in PROBED else probe.needs()

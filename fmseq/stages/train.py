@@ -16,7 +16,6 @@ from fmseq.experiments.decodes import plain
 from fmseq.experiments.defaults import changed_defaults, departures
 from fmseq.experiments.plan import Plan
 from fmseq.files import Json, checksum, fingerprint, read_record, write_record
-from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.normalizers import normalizer
 from fmseq.model_folder import CONFIG, WEIGHTS, ModelConfig
 from fmseq.registry import method_version
@@ -110,10 +109,15 @@ class Train(ModelJob):
 
     @property
     def steps(self) -> int:
-        """`train.steps`, fitted to the prepared data if that is the default."""
-        if "steps" not in self.recipe.fitted:
-            return self.recipe.train.steps
-        return steps_for(self.recipe.train.steps, Prepare(self.plan, self.task).read().rows["train"])
+        """`train.steps`, fitted to the prepared data if that is the default; or what `train.epochs` come to."""
+        train = self.recipe.train
+        if not (train.epochs or "steps" in self.recipe.fitted):
+            return train.steps
+        pairs = Prepare(self.plan, self.task).read().rows["train"]
+        if teacher := self.plan.teacher_decode(self.task, self.system):
+            taught = self.plan.decode_values(teacher).get("rows")
+            pairs = min(pairs, taught) if taught and train.epochs else pairs
+        return train.steps_on(pairs) if train.epochs else steps_for(train.steps, pairs)
 
     def needs(self) -> list[Job]:
         tokens = [
@@ -147,6 +151,7 @@ class Train(ModelJob):
         if recipe.train.cost_of:
             other = self.plan.recipe(self.task, recipe.train.cost_of)
             train = other.train.model_dump(include={"steps", "batch_size", "precision"})
+            train |= {"epochs": other.train.epochs} if other.train.epochs else {}
             # The first release's stamps stand for each method with its usual optimiser.
             if other.train.optimizer != ("muon" if other.method == "fmseq-fast" else "adamw"):
                 train["optimizer"] = other.train.optimizer
@@ -226,9 +231,9 @@ class PickBest(ModelJob):
     def run(self, allocation: Allocation) -> None:
         metric, points = Prepare(self.plan, self.task).metric, self.recipe.trials
         rows = self.plan.grid_decodes(self.task, self.system)
-        scores = {row.system: score.Score.of_row(self.plan, row).read().metrics[metric] for row in rows}
-        best = max(scores, key=lambda name: METRICS[metric].sign * scores[name])
-        trials = [{"system": name, "values": points[name], metric: value} for name, value in scores.items()]
+        scores = {row.system: score.Score.of_row(self.plan, row).read().metrics[metric.name] for row in rows}
+        best = max(scores, key=lambda name: metric.sign * scores[name])
+        trials = [{"system": name, "values": points[name], metric.name: value} for name, value in scores.items()]
         self.export(model_job(self.plan, self.task, best).folder, tuned={"values": points[best], "trials": trials})
         log.info("%s on %s: the validation split chose %s", self.system, self.task, points[best])
 

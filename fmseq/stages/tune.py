@@ -8,7 +8,6 @@ from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import TunedRecord
 from fmseq.files import fingerprint
-from fmseq.metrics.definitions import METRICS
 from fmseq.stages import decode, score
 from fmseq.stages.job import Allocation, Job, StampedJob
 from fmseq.stages.prepare import Prepare
@@ -65,9 +64,11 @@ class Tune(StampedJob[TunedRecord]):
             if not trial.is_done():
                 trial.save(trial.generate(generator(), trial.path))
             scores = score.Score.of_row(self.plan, trial.row).build().read()
-            results.append({"values": trial.row.values, metric: scores.metrics[metric], "passes": scores.passes})
+            results.append(
+                {"values": trial.row.values, metric.name: scores.metrics[metric.name], "passes": scores.passes}
+            )
         # A strict check gives the same text whatever the drafter, but for rounding.
         is_same_text = set(results[0]["values"]) <= DRAFTERS_KEYS and not scores.settings.get("tolerance")
-        best = max(results, key=lambda x: -x["passes"] if is_same_text else METRICS[metric].sign * x[metric])["values"]
+        best = max(results, key=lambda x: -x["passes"] if is_same_text else metric.sign * x[metric.name])["values"]
         self.write(TunedRecord(values=best, trials=results), best)
         log.info("%s on %s: the validation split chose %s", self.system, self.task, best)

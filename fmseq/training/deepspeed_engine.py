@@ -69,6 +69,9 @@ class DeepSpeedEngine(Engine):
     def __str__(self) -> str:
         return f"{self.hardware}, {self.group.size} ranks, DeepSpeed ZeRO {self._zero}"
 
+    def last_gradient_norm(self) -> float:
+        return float(self._engine.get_global_grad_norm()) if self._zero else super().last_gradient_norm()
+
     def _note_arrival(self, number: int, gradient: Tensor) -> None:
         self._arrivals.append(number)
 

@@ -90,6 +90,7 @@ class Engine:
         self, method: Method, store: TokenStore, settings: TrainSettings, hardware: Hardware, fused: bool = True
     ) -> None:
         self._teacher: Method | None = None
+        self._norm = 0.0
         self._prefetched: tuple[np.ndarray, int, list[MicroBatch]] | None = None
         self.method, self.store, self.settings, self.hardware = method.to(hardware.device), store, settings, hardware
         self.positions = method.positions(store.source_lengths, store.target_lengths)
@@ -138,11 +139,16 @@ class Engine:
             if math.isfinite(summed_norms) and self._step(norm):
                 self.method.after_step({name: self.group.all_reduce(each) for name, each in notes.items()})
                 self.ema.update(step)
+                self._norm = summed_norms / self.group.size
                 return losses
             if self.loss_scale <= 1:
                 raise NotFiniteError(f"the gradient is not finite at step {step + 1}")
             # The same batch again, so that fp16 takes the same updates as any other precision.
             self.loss_scale /= 2
+
+    def last_gradient_norm(self) -> float:
+        """Of the last update, before clipping."""
+        return self._norm
 
     def _micro_batches(self, rows: np.ndarray, step: int) -> list[MicroBatch]:
         """This rank's micro-batches. Every rank has the same number, as ZeRO 2 needs."""

@@ -19,6 +19,7 @@ from fmseq.decoding.generator import Generator
 from fmseq.errors import UserError
 from fmseq.files import Json, fingerprint
 from fmseq.hardware import Hardware
+from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.outputs import Output
 from fmseq.metrics.units import units_for
 from fmseq.model_folder import CONFIG, is_sound, read_config
@@ -29,7 +30,7 @@ from fmseq.settings.runtime import Runtime
 from fmseq.settings.training import TrainSettings, steps_for
 from fmseq.training.budget import seconds_per_step, with_timed_steps
 from fmseq.training.engine import Engine
-from fmseq.training.run_folder import locked
+from fmseq.training.run_folder import EVENTS, locked
 from fmseq.training.setup import new_model, with_fitted_max_length
 from fmseq.training.trainer import train_model
 from fmseq.training.validation import Validation
@@ -68,6 +69,9 @@ def train(pairs: Pairs, folder: Path, valid: Pairs | None, options: Json) -> Gen
     usual = TRAIN | {"steps": steps_for(USUAL_STEPS, len(flat))}
     usual |= GENTLER if given.pretrained or kind.copies_characters else {}
     settings = validate(TrainSettings, usual | given.train, "fmseq.train: train")
+    if settings.epochs and (others := sorted({"steps", "minutes"} & set(given.train))):
+        raise UserError(f"fmseq.train: train: give only one of epochs and {others[0]}")
+    settings = settings.model_copy(update={"steps": settings.steps_on(len(flat))})
     usual = {"kind": "auto", "size": "auto", "verbatim": kind.copies_characters}
     tokens = validate(TokenizerSettings, usual | given.tokenizer, "fmseq.train: tokenizer")
     if given.pretrained and not kind.can("pretrained_part"):
@@ -98,9 +102,10 @@ def train(pairs: Pairs, folder: Path, valid: Pairs | None, options: Json) -> Gen
         model.config = model.config.replace(key=key)
         outputs = [Output(*row, "") for row in held_out[: given.runtime.validation_rows]]
         decodes = [{"steps": steps} for steps in (1, 2, 4, 10)] if "steps" in kind.Decoding.model_fields else []
-        validation = Validation(outputs, given.metric, units_for(target for _, target in flat), decodes)
+        validation = Validation(outputs, METRICS[given.metric], units_for(target for _, target in flat), decodes)
         engine = Engine(model.method, store, settings, hardware)
         train_model(model, engine, validation, given.runtime, given.method, work, folder)
+        shutil.copytree(work / EVENTS, folder / EVENTS, dirs_exist_ok=True)
     shutil.rmtree(work)
     return Generator.load(folder, trust_code=True)
 

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
@@ -14,27 +14,30 @@ import torch
 
 from fmseq.data.batches import training_batches
 from fmseq.errors import UserError
+from fmseq.files import Json
 from fmseq.progress import progress_bar
 from fmseq.settings.runtime import Runtime
 from fmseq.training.checkpoints import Progress, resume, save_checkpoint
 from fmseq.training.engine import Engine, NotFiniteError, learning_rate
+from fmseq.training.events import Events
 from fmseq.training.run_folder import CHECKPOINT
 
 log = logging.getLogger(__name__)
 
 LOG_LINES = 200
+# A batch has texts of one length, so its loss says little. The smoothed loss is the mean of so many lines.
+SMOOTHED_LINES = 10
+
+# Returns a score to show.
+Validate = Callable[[Progress, Events], str]
 
 
-def train_loop(
-    engine: Engine, folder: Path, runtime: Runtime, validate: Callable[[Progress], str], name: str
-) -> Progress:
-    """Train to the end, from the checkpoint in `folder` if it has one. `validate` returns a score to show."""
+def train_loop(engine: Engine, folder: Path, runtime: Runtime, validate: Validate, name: str) -> Progress:
+    """Train to the end, from the checkpoint in `folder` if it has one."""
     settings, group, progress = engine.settings, engine.group, resume(folder, engine)
     shown: dict[str, str] = {}
     if progress.step:
         log.info("%s: resuming after step %d", name, progress.step)
-    elif runtime.validations and group.is_main:
-        shown["valid"] = validate(progress)
     batches = pairwise(training_batches(engine.positions, settings.batch_size, settings.seed, progress.step))
     saved_step, saved_at, recent = progress.step, time.monotonic(), list[dict[str, float]]()
 
@@ -44,7 +47,10 @@ def train_loop(
 
     bar = progress_bar(name, settings.steps, "step", int(progress.position), shown=group.is_main)
     try:
-        with bar, _deferred_interrupt() as interrupt:
+        watched = Events(folder, progress.step) if group.is_main else nullcontext()
+        with bar, watched as events, _deferred_interrupt() as interrupt:
+            if events and runtime.validations and not progress.step:
+                shown["valid"] = validate(progress, events)
             while (before := progress.position) < settings.steps:
                 started, (rows, following) = time.perf_counter(), next(batches)
                 recent.append(engine.update(rows, progress.step, following, before))
@@ -60,16 +66,13 @@ def train_loop(
                     )
 
                 if is_due(LOG_LINES):
-                    terms, recent = {term: fmean(losses[term] for losses in recent) for term in recent[0]}, []
-                    shown["loss"] = f"{sum(terms.values()):.4f}"
-                    if group.is_main:
-                        rest = {
-                            "learning_rate": learning_rate(settings, before),
-                            "done": min(1, progress.position / settings.steps),
-                        }
-                        progress.log(folder, {"loss": sum(terms.values())} | terms | rest | engine.method.probes())
-                if is_due(runtime.validations) and group.is_main:
-                    shown["valid"] = validate(progress)
+                    line, recent = _log_line(engine, progress, recent, before), []
+                    shown["loss"] = f"{line['smoothed_loss']:.4f}"
+                    if events:
+                        progress.log(folder, line)
+                        events.scalars(progress.step, line)
+                if events and is_due(runtime.validations):
+                    shown["valid"] = validate(progress, events)
                 if any(wishes) or is_due(max(1, runtime.validations)):
                     save_checkpoint(folder, engine, progress)
                     saved_step, saved_at = progress.step, time.monotonic()
@@ -91,6 +94,21 @@ def train_loop(
             "target `pilot`, which finds a number that fits, or lower runtime.pass_positions. The batch stays the same."
         ) from None
     return progress
+
+
+def _log_line(engine: Engine, progress: Progress, losses: list[dict[str, float]], position: float) -> Json:
+    """The means of the `losses` since the last line, and the state after the update at `position`."""
+    terms = {term: fmean(each[term] for each in losses) for term in losses[0]}
+    lines = [*(line["loss"] for line in progress.metrics if "loss" in line), sum(terms.values())]
+    return {
+        "loss": lines[-1],
+        "smoothed_loss": fmean(lines[-SMOOTHED_LINES:]),
+        **terms,
+        "learning_rate": learning_rate(engine.settings, position),
+        "gradient_norm": engine.last_gradient_norm(),
+        "done": min(1, progress.position / engine.settings.steps),
+        **(engine.method.probes() if engine.group.is_main else {}),
+    }
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 log = logging.getLogger(__name__)
 
 CHECKPOINT, PREVIOUS = "checkpoint.pt", "previous.pt"
+EVENTS = "tensorboard"
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from pathlib import Path
 import torch
 
 from fmseq.decoding.generator import Generator
-from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.scores import empty_warning
 from fmseq.model import Model
 from fmseq.model_folder import METRICS_LOG, ModelConfig
@@ -18,6 +17,7 @@ from fmseq.settings.runtime import Runtime
 from fmseq.training.checkpoints import Progress, remove_checkpoints
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.engine import Engine
+from fmseq.training.events import Events
 from fmseq.training.loop import train_loop
 from fmseq.training.truncation import truncation
 from fmseq.training.validation import Validation
@@ -36,16 +36,19 @@ def train_model(
     describe: Callable[[ModelConfig], ModelConfig] = lambda config: config,
 ) -> None:
     """Train on every rank, with checkpoints in `work`, and save to `out`. `describe` completes the config."""
-    settings, metric = engine.settings, validation.metric
+    settings, metric, key = engine.settings, validation.metric, f"valid_{validation.metric.name}"
     log.info("%s: %s parameters, %s steps, %s", name, f"{model.parameters:,}", f"{settings.steps:,}", engine)
     _warn_about(engine, name)
     compile_if_it_pays(engine, runtime)
-    averaged = replace(model, method=engine.ema.method, config=model.config.replace(metric=metric))
+    averaged = replace(model, method=engine.ema.method, config=model.config.replace(metric=metric.utility))
     generator = Generator(averaged, runtime)
 
-    def validate(progress: Progress) -> str:
-        progress.log(work, scores := validation.scores(generator))
-        rivals = [x for x in progress.metrics if f"valid_{metric}" in x and (x["step"] or validation.may_keep_start)]
+    def validate(progress: Progress, events: Events) -> str:
+        outputs, scores = validation.decode(generator)
+        progress.log(work, scores := scores | validation.loss(averaged, engine.hardware))
+        events.scalars(progress.step, scores)
+        events.samples(progress.step, outputs)
+        rivals = [x for x in progress.metrics if key in x and (x["step"] or validation.may_keep_start)]
         if (
             settings.keep == "best"
             and rivals
@@ -53,7 +56,7 @@ def train_model(
         ):
             weights = {key: each.to("cpu", copy=True) for key, each in averaged.method.state_dict().items()}
             progress.best_step, progress.best_weights = progress.step, weights
-        return f"{METRICS[metric].title} {scores[f'valid_{metric}']:.3f}"
+        return f"{metric.title} {scores[key]:.3f}"
 
     progress = train_loop(engine, work, runtime, validate, name)
     if not engine.group.is_main:
@@ -96,7 +99,7 @@ def _warn_about(engine: Engine, name: str) -> None:
 
 def _report(progress: Progress, kept: int, validation: Validation, name: str) -> None:
     """Say so if the model is not simply the end of a training that helped."""
-    key, title = f"valid_{validation.metric}", METRICS[validation.metric].title
+    key, title = f"valid_{validation.metric.name}", validation.metric.title
     scores = {line["step"]: line for line in progress.metrics if key in line}
     if not (last := scores.get(progress.step)):
         return

@@ -3,53 +3,79 @@
 A falling loss alone proves nothing for this kind of model.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
+import numpy as np
+
+from fmseq.data.batches import Batch, Tokens
+from fmseq.data.grouping import micro_batches
+from fmseq.data.vectors import read_vectors
 from fmseq.decoding.generator import Generator
 from fmseq.files import Json
-from fmseq.metrics.definitions import METRICS
+from fmseq.hardware import Hardware
+from fmseq.methods.common.base import Context
+from fmseq.metrics.definitions import METRICS, Metric
 from fmseq.metrics.mbr import select
 from fmseq.metrics.outputs import Output
+from fmseq.metrics.scores import score_of
 from fmseq.metrics.units import Units
-from fmseq.settings.base import MetricName
+from fmseq.model import Model
+from fmseq.nn.noise import Noise
 
 
 @dataclass(frozen=True)
 class Validation:
     rows: Sequence[Output]
-    metric: MetricName
+    metric: Metric
     units: Units
     decodes: Sequence[Json] = ()
     """Decode settings, of which the best becomes the model's default."""
     may_keep_start: bool = False
     """Whether the weights before the first update compete, as a trained model's do. An untrained editor just copies."""
 
-    def scores(self, generator: Generator, decode: Json | None = None) -> dict[str, float]:
-        """Decode the rows, and return their scores under the metrics log's names."""
+    def decode(self, generator: Generator, decode: Json | None = None) -> tuple[list[Output], dict[str, float]]:
+        """The rows with their outputs, and their scores under the metrics log's names."""
         settings = generator.model.decoding(decode or {})
-        rows = generator.candidates([row.source for row in self.rows], settings)
+        found = generator.candidates([row.source for row in self.rows], settings)
         texts = [
-            select([x["text"] for x in row], [x["score"] for x in row], settings.select, self.metric) for row in rows
+            select([x["text"] for x in row], [x["score"] for x in row], settings.select, self.metric.utility)
+            for row in found
         ]
-        references, names = [row.references for row in self.rows], dict.fromkeys([self.metric, "bleu", "exact_match"])
-        scores = {name: METRICS[name].of(texts, references, self.units) for name in METRICS if name in names}
-        others = {
-            "empty_rate": fmean(not text.strip() for text in texts),
-            "passes": fmean(row[0]["passes"] for row in rows),
-        }
-        return {f"valid_{name}": value for name, value in (scores | others).items()}
+        outputs = [replace(row, text=text) for row, text in zip(self.rows, texts, strict=True)]
+        metrics = dict.fromkeys([METRICS["bleu"], METRICS["exact_match"], self.metric])
+        scores = {metric.name: score_of(outputs, metric, self.units) for metric in metrics}
+        scores["empty_rate"] = fmean(not text.strip() for text in texts)
+        scores["passes"] = fmean(row[0]["passes"] for row in found)
+        return outputs, {f"valid_{name}": value for name, value in scores.items()}
+
+    def loss(self, model: Model, hardware: Hardware) -> dict[str, float]:
+        """The training loss on the first references, with the same noise each time. Not for a method with `needs`."""
+        method, tokenizer, sources = model.method, model.tokenizer, [row.source for row in self.rows]
+        if method.needs(method.settings):
+            return {}
+        sides = tokenizer.encode(sources), tokenizer.encode([row.references[0] for row in self.rows], target=True)
+        positions, total = method.positions(*(np.array(list(map(len, side))) for side in sides)), 0.0
+        for rows in micro_batches(positions, hardware.pass_positions, 1):
+            files = [tokenizer.features.file(sources[row]) for row in rows] if tokenizer.features else []
+            source = Tokens.of([sides[0][row] for row in rows], hardware.device, list(map(read_vectors, files)))
+            batch = Batch(rows, source, Tokens.of([sides[1][row] for row in rows], hardware.device))
+            with hardware.kernels(), hardware.autocast():
+                terms = method.loss(batch, Context(0, 1.0, Noise.for_training(0, 0, rows, hardware.device)))
+            total += float(sum(term.sum() for term in terms.values()))
+        return {"valid_loss": total / len(sources)} if math.isfinite(total) else {}
 
     def signed_score(self, scores: dict[str, float]) -> float:
         """The main metric, signed so that more is better."""
-        return METRICS[self.metric].sign * scores[f"valid_{self.metric}"]
+        return self.metric.sign * scores[f"valid_{self.metric.name}"]
 
     def best_decode(self, generator: Generator) -> Json:
         """The best of `decodes` and the method's own; of equally good ones, that with the fewest passes."""
 
         def rank(decode: Json) -> tuple[float, float]:
-            scores = self.scores(generator, decode)
+            scores = self.decode(generator, decode)[1]
             return self.signed_score(scores), -scores["valid_passes"]
 
         distinct = {generator.model.decoding(each).model_dump_json(): each for each in [*self.decodes, {}]}

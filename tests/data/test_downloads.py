@@ -22,7 +22,7 @@ from fmseq.files import matches
 from fmseq.stages.fetch import FetchCorpus
 from fmseq.stages.prepare import Prepare
 from fmseq.training.launch import Allocation
-from helpers import finish, jobs, plan_of, read_table, snakemake, start, write_config
+from helpers import InProcess, finish, jobs, plan_of, read_table, snakemake, start, write_config
 
 PAIRS = [("größer", "larger"), ("eins\u2028zwei", "one two")]
 FILE = "".join(json.dumps({"src": source, "trg": target}) + "\n" for source, target in PAIRS).encode()
@@ -115,6 +115,32 @@ def test_a_failure_says_what_to_put_where_and_leaves_no_file(server, fetch, tmp_
     assert f"Put {server.url}/train at {tmp_path}/data/mine/train.jsonl" in str(failure.value)
     assert server.asked["/train"] == tries
     assert not list((tmp_path / "data" / "mine").iterdir())
+
+
+def test_a_table_is_converted_and_checked_or_taken_from_where_it_was_put(server, fetch, tmp_path):
+    source = {"tsv": {split: f"{server.url}/{split}.tsv" for split in ("train", "valid", "test")}}
+    server.answers["/train.tsv"] = ['größer\t"a b\r\nnull\tc\n'.encode()]
+    assert fetch(source) == [("größer", '"a b'), ("null", "c")]
+    with pytest.raises(UserError, match=r"at .*/data/mine/train.tsv.*does not have the checksum"):
+        fetch(source, checksums={"train": "git:" + "0" * 40})
+    (tmp_path / "data/mine/test.tsv").write_text("a\tb\n")
+    assert fetch(source, split="test") == [("a", "b")]
+
+
+def test_sigmorphon_is_the_official_set_and_is_scored_by_wrong_words(mirrored, tmp_path, cli):
+    right = [
+        line.partition("\t")[2] for line in mirrored("sigmorphon-english/eng_us_test.tsv").read_text().splitlines()
+    ]
+    (tmp_path / "ours.txt").write_text("\n".join(text + " ə" * (row % 4 == 0) for row, text in enumerate(right)))
+    config = {"results": str(tmp_path / "results"), "downloads": str(tmp_path), "only": {"systems": ["ours"]}}
+    config |= {
+        "systems": {"ours": {"outputs": str(tmp_path / "ours.txt")}},
+        "tasks": {"sigmorphon": {"systems": ["ours"]}},
+    }
+    work = InProcess(tmp_path, config, "sigmorphon")
+    row = work.table()["ours/given"]
+    assert [row[name] for name in ("rows", "score", "error_rate", "data_note")] == ["4168", "25", "25", ""]
+    assert "Published: the organisers' baseline" in cli("show", "sigmorphon", "--configfile", work.path)[1]
 
 
 def test_a_download_names_this_program_and_not_python_which_tatoeba_refuses(server, fetch):

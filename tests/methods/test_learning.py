@@ -20,6 +20,7 @@ from helpers import read_rows, reversal_config, trained
         ("gaussian", 300, {}),
         ("ctc", 250, {"split": 2}),
         ("nat-reg", 300, {}),
+        ("mdlm", 400, {}),
     ],
 )
 def test_learns_to_reverse_digits(tmp_path, system, steps, model):

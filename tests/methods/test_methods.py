@@ -7,7 +7,7 @@ import fmseq
 from helpers import batch_of, context_of, generated, read_rows, reversal_config, small_method, trained
 
 METHODS = ["fmseq-fast", "diffuseq", "flowseq-hu", "transformer", "gpt2", "levenshtein"]
-METHODS += ["nat", "cmlm", "refinement", "lanmt", "latent-transformer", "flowseq-ma", "ctc", "nat-reg"]
+METHODS += ["nat", "cmlm", "refinement", "lanmt", "latent-transformer", "flowseq-ma", "ctc", "nat-reg", "mdlm"]
 PAIRS = [([7, 8, 9], [10, 11]), ([12] * 9, [13, 14, 15, 16, 17, 18, 19]), ([], [20]), ([21], [])]
 
 

@@ -18,7 +18,7 @@ from helpers import write_rows
 
 PIECES = ["a", "b", "B", " ", " ", "é", "e\u0301", "猫", "が", "ж", "ع", "कि", "ก", "🙂", "👍🏽", "🇵🇱", "!", "7", "+"]
 texts = st.lists(st.sampled_from(PIECES), max_size=8).map("".join) | st.text(max_size=6)
-PERFECT = {"chrf": 100, "rouge_l": 1, "exact_match": 1, "wer": 0, "cer": 0}
+PERFECT = {"error_rate": 0, "chrf": 100, "rouge_l": 1, "exact_match": 1, "wer": 0, "cer": 0}
 
 
 def test_every_metric_but_the_papers_bleu_has_a_perfect_score():

@@ -9,6 +9,7 @@ import shlex
 import pytest
 
 from fmseq.reporting.formats import write_table
+from fmseq.reporting.latex import tabular
 from fmseq.reporting.tables import SAMPLE_COLUMNS
 from helpers import read_rows, read_table, write_config
 
@@ -106,7 +107,7 @@ def test_no_cell_is_a_formula_at_whichever_delimiter_it_is_split(tmp_path, text)
 def test_no_cell_is_markup_or_a_terminals_command(tmp_path):
     texts = ["\x1b[2J\x01", "![a](b) <i> `c`\n# d | e", r"^^5cinput{a} $b$ % ~", "[1em]"]
     write_table(tmp_path / "a.csv", [{"src": text} for text in texts], SAMPLE_COLUMNS)
-    markdown, latex = ((tmp_path / f"a.{suffix}").read_text() for suffix in ("md", "tex"))
+    markdown, latex = (tmp_path / "a.md").read_text(), tabular([{"src": text} for text in texts], ["src"], {}, {})
     assert not re.search("[\x1b\x01]", markdown + latex)
     assert r"!\[a\](b) \<i\> \`c\` # d \| e" in markdown
     assert r"\^{}\^{}5cinput\{a\} \$b\$ \% \textasciitilde{}" in latex

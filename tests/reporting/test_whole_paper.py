@@ -15,7 +15,7 @@ from fmseq.reporting.published import cells, published
 from fmseq.reporting.results import scorings
 from fmseq.settings.base import merge
 from fmseq.stages.results import TaskResults
-from helpers import build, changed, plan_of, read_rows, read_table, reversal_config, write_rows
+from helpers import build, changed, compile_latex, plan_of, read_rows, read_table, reversal_config, write_rows
 
 SCRIPT = "<script>document.title = 'ran'</script><img src=http://localhost:9/x>"
 FORMULA = "=1+1 | 100% _a_ & \\input{b}"
@@ -122,6 +122,7 @@ def test_a_sample_stays_text_in_a_spreadsheet_markdown_and_latex(results):
     assert [row["candidate"] for row in rows if row["system"] == "fmseq"] == ["1", "2", "3"]
     assert r"=1+1 \| 100% \_a\_ \& \\input{b}" in (results / "reverse/samples.md").read_text()
     assert r"100\% \_a\_ \& \textbackslash{}input\{b\}" in (results / "reverse/samples.tex").read_text()
+    compile_latex(results / "reverse/main.tex")
 
 
 def test_the_report_in_a_browser_asks_for_nothing_and_runs_nothing(results):
@@ -148,7 +149,16 @@ def test_the_report_in_a_browser_asks_for_nothing_and_runs_nothing(results):
         assert browser.get_log("browser") == []
         assert (browser.title, browser.find_elements(By.TAG_NAME, "script")) == ("FMSeq report", [])
         assert [image.get_property("naturalWidth") for image in browser.find_elements(By.TAG_NAME, "img")] == [960] * 8
+        errors = browser.find_element(By.CLASS_NAME, "errors")
+        lines = errors.find_element(By.TAG_NAME, "table").text.splitlines()
+        shown = {row["system"] for row in read_table(results / "reverse/main.csv")}
+        assert {line.partition("/")[0] for line in lines if line.endswith("%")} == shown
+        closed = errors.find_elements(By.TAG_NAME, "details")[-1]
+        assert not closed.find_element(By.TAG_NAME, "mark").is_displayed()
+        closed.find_element(By.TAG_NAME, "summary").click()
+        assert closed.find_element(By.TAG_NAME, "mark").is_displayed()
         text = browser.find_element(By.TAG_NAME, "body").text
+    assert "Latency, ms" in text.partition("Main results")[2].partition("Several candidates")[0]
     assert SCRIPT in text
     assert "Published, Table 1, qqp: not comparable" in text
     assert "not run" not in text

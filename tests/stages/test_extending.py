@@ -2,44 +2,140 @@
 
 import itertools
 import json
+import os
+import re
 import shlex
 import subprocess
 import sys
+from functools import partial, reduce
+from pathlib import Path
+from statistics import fmean
 
 import pytest
 import yaml
+from matplotlib.text import Text
 
 import fmseq
-from fmseq.experiments.tables import table_rows
+from fmseq.experiments.tables import rows_of, table_rows
+from fmseq.reporting.figures import draw
+from fmseq.stages.results import TaskResults
+from fmseq.stages.score import Score
 from fmseq.stages.train import model_job
 from fmseq.stages.tune import Tune
-from helpers import InProcess, changed, code_in, plan_of, read_rows, reversal_config, write_config, write_rows
+from helpers import (
+    InProcess,
+    build,
+    changed,
+    code_in,
+    compile_latex,
+    plan_of,
+    read_rows,
+    read_table,
+    reversal_config,
+    write_config,
+    write_rows,
+)
 
 
-def test_the_documented_method_is_tuned_tabulated_compared_and_rebuilt_alone(tmp_path, workdir, cli):
-    (source,), (entry,), (command,) = (code_in("extending.md", language) for language in ("python", "yaml", "sh"))
-    (tmp_path / "guess.py").write_text(source)
-    sources = map(" ".join, itertools.product("0123456789", repeat=3))
-    write_rows(tmp_path / "pairs.jsonl", [{"src": source, "trg": source[::-1]} for source in sources])
-    task = {"data": "pairs.jsonl", "size": "tiny", "tokenizer": {"kind": "words"}, "train": {"steps": 150}}
-    config = changed(
-        {"tasks": {"mine": task}, "runtime": {"validations": 0}, "tables": {"main": ["copy/source"]}}, entry
+@pytest.fixture(scope="module")
+def followed(tmp_path_factory):
+    """The results of doing what docs/extending.md says, on a task of reversing three digits."""
+    folder, (metric,), entries = (
+        tmp_path_factory.mktemp("extending"),
+        *map(partial(code_in, "extending.md"), ("python", "yaml")),
     )
-    work = InProcess(tmp_path, config, "mine")
-    rows = work.table()
-    assert list(rows) == ["copy/source", "guess/greedy", "guess/mbr"]
-    assert float(rows["guess/mbr"]["exact_match"]) > 0.8
-    assert Tune(work.plan, "mine", "guess", "mbr").read().values == {"temperature": 0.5}
-    assert model_job(work.plan, "mine", "guess").read().tuned["values"] == {"train": {"learning_rate": 0.01}}
-    assert [path.name for path in tmp_path.glob("results/mine/decodes/guess.*/*")] == ["valid", "valid"]
-    assert fmseq.load(work.model("guess")).generate(["1 2 3"]) == ["3 2 1"]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(
+        code_in("extending.md", "sh")[0], shell=True, cwd=folder, check=True, env=os.environ | {"PATH": path}
+    )
+    (folder / "my_metric.py").write_text(metric)
+    sources = map(" ".join, itertools.product("0123456789", repeat=3))
+    write_rows(folder / "pairs.jsonl", [{"src": source, "trg": source[::-1]} for source in sources])
+    task = {"data": "pairs.jsonl", "size": "tiny", "tokenizer": {"kind": "words"}}
+    task["overrides"] = {"ours": {"train": {"steps": 150, "precision": "fp32"}}, "fmseq-fast": {"train": {"steps": 2}}}
+    config = {"tasks": {"mine": task}, "runtime": {"validations": 1}, "tables": {"best": ["ours", "copy"]}}
+    config = reduce(changed, entries, config)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr(sys, "path", list(sys.path))
+        patch.setattr("fmseq.benchmarks.speed.LEAST_SECONDS", 1e-9)
+        InProcess(folder, config, "mine").table("speed")
+        build(config, folder, "mine")
+    yield folder, config
+    del sys.modules["my_method"], sys.modules["my_metric"]
 
-    status, printed, _ = cli(*shlex.split(command)[1:], "--configfile", work.path)
+
+@pytest.fixture
+def work(followed, monkeypatch):
+    monkeypatch.chdir(followed[0])
+    return InProcess(*followed, "mine")
+
+
+def test_the_documented_method_learns_and_is_tuned(work):
+    assert float(work.table()["ours/single+steps~4"]["exact_match"]) > 0.8
+    assert Tune(work.plan, "mine", "ours", "single").read().values == {"temperature": 0}
+    assert model_job(work.plan, "mine", "ours").read().tuned["values"] == {"train": {"learning_rate": 0.01}}
+    assert {path.name for path in Path().glob("results/mine/decodes/ours.*/*")} == {"valid", "tuned"}
+    assert fmseq.load(work.model("ours")).generate(["1 2 3"]) == ["3 2 1"]
+
+
+def test_the_method_and_the_metric_are_in_every_table_and_figure(work):
+    tables = {path.stem: read_table(path) for path in Path("results/mine").glob("*.csv")}
+    assert set(tables) == {"main", "samples", "steps", "speed", "best"}
+    for name, rows in tables.items():
+        assert {row["setting"] for row in rows if row["system"] == "ours"} == {"single+steps~1", "single+steps~4"}
+        assert name == "samples" or {row["metric"] for row in rows} == {"misplaced"}
+    copies = read_rows(Path("results/mine/data/test.jsonl"))
+    expected = fmean(2 / 3 * (row["src"] != row["trg"]) for row in copies)
+    for name in ("main", "steps", "best"):
+        (row,) = (row for row in tables[name] if row["system"] == "copy")
+        assert [float(row["misplaced"]), float(row["score"])] == pytest.approx([expected] * 2)
+        assert "misplaced" in Path(f"results/mine/{name}.md").read_text()
+    assert [row["system"] for row in tables["main"] if not row["latency_ms"]] == ["copy"]
+    assert {path.stem for path in Path("results/mine/figures").iterdir()} == {"steps", "training", "best"}
+    for name in ("steps", "training", "best", "speed"):
+        figure = draw(TaskResults(work.plan, "mine"), name)
+        figure.draw_without_rendering()
+        texts = " ".join(text.get_text() for text in figure.findobj(Text))
+        assert "ours" in texts and "misplaced" in texts
+    page = Path("results/report.html").read_text()
+    assert page.count("<img") == 3
+    assert re.search("By misplaced, the task&#39;s main metric, ours/single.* has the best", page)
+
+
+def test_the_documented_comparison_goes_by_the_metric(work, cli):
+    status, printed, _ = cli(*shlex.split(code_in("extending.md", "sh")[1])[1:], "--configfile", work.path)
     assert status == 0
-    assert "guess/greedy" in printed
+    assert printed.count("By misplaced, A is better.") == printed.count("\nsacrebleu") == 2
 
-    (tmp_path / "guess.py").write_text(f"{source}\n# edited\n")
-    assert [name for name in ("copy", "guess") if model_job(plan_of(config), "mine", name).is_stale()] == ["guess"]
+
+def test_the_documented_table_is_marked_and_compiles(work):
+    header, _, copy, *rows = Path("results/mine/main.tex").read_text().partition("\\toprule\n")[2].splitlines()[:-2]
+    assert header == r" System & Setting & Misplaced words & sacreBLEU & Passes & Latency, ms \\"
+    assert re.fullmatch(r" Copying &  & 0\.\d+ & .* & 0 &  \\\\", copy)
+    assert re.match(r" Ours &  & \\textbf\{0\.0\d+\}\$\^\{\*\}\$ & ", rows[-1])
+    assert "$^{\\dagger}$" in rows[0]
+    compile_latex(Path("results/mine/main.tex"))
+
+
+@pytest.mark.parametrize(
+    ("file", "stale"), [("my_method.py", [True, True, False]), ("my_metric.py", [True, True, True])]
+)
+def test_an_edit_rebuilds_only_what_rests_on_it(work, followed, file, stale):
+    source = Path(file).read_text()
+    try:
+        Path(file).write_text(f"{source}\n# edited\n")
+        plan = plan_of(followed[1])
+        points = [model_job(plan, "mine", name) for name in ("ours.learning_rate-0.01", "fmseq-fast")]
+        assert [job.is_stale() for job in points] == [file == "my_method.py", False]
+        jobs = (
+            model_job(plan, "mine", "ours"),
+            Tune(plan, "mine", "ours", "single"),
+            Score(plan, "mine", "copy", "test", "source"),
+        )
+        assert [job.is_stale() for job in jobs] == stale
+    finally:
+        Path(file).write_text(source)
 
 
 def test_planning_a_method_in_a_package_runs_none_of_its_code(tmp_path):
@@ -58,6 +154,26 @@ def test_an_added_system_joins_the_main_table_with_its_parents_rows():
     rows = table_rows(plan, "g2p", "main")
     ours, theirs = ([row.setting for row in rows if row.system == name] for name in ("deep", "fmseq"))
     assert ours == [*theirs, "odd+steps~3"]
+
+
+def test_an_added_system_joins_each_table_that_applies_to_it():
+    plan = plan_of(
+        yaml.safe_load("""
+        systems: {new: {method: cmlm}, given: {outputs: {g2p: a.txt}}, deep: {extends: transformer}}
+        tables: {few: [new]}
+        """)
+    )
+
+    def joined(system):
+        return {
+            name
+            for name in [*plan.config.tables, *plan.config.figures]
+            if system in " ".join(map(str, rows_of(plan, "g2p", name)))
+        }
+
+    assert joined("new") == {"main", "samples", "speed", "nar", "drafts", "runtimes", "training", "few"}
+    assert joined("given") == {"main", "samples"}
+    assert [row.setting for row in table_rows(plan, "g2p", "speed") if row.system == "deep"] == ["beam", "beam+beam~1"]
 
 
 def test_a_longer_grid_keeps_the_points_that_it_had():

@@ -1,0 +1,115 @@
+"""The command that tests whether systems differ."""
+
+import json
+import logging
+from argparse import Namespace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fmseq.cli.options import Commands, add_command, load_plan
+from fmseq.cli.scoring import OUTPUTS, add_shared, outputs_in
+from fmseq.errors import UserError
+
+if TYPE_CHECKING:
+    from fmseq.experiments.decodes import DecodeId
+    from fmseq.metrics.outputs import Output
+    from fmseq.reporting.results import Results
+
+log = logging.getLogger(__name__)
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, compare, config=True)
+    parser.add_argument("a", metavar="A", nargs="+", help=f"{OUTPUTS}; those of several seeds with commas between them")
+    parser.add_argument("b", metavar="B", help="the baseline, with which each A is compared")
+    parser.add_argument(
+        "--task", help="A and B may then be its test decodes, as fmseq/mbr+steps~10, with all its seeds"
+    )
+    parser.add_argument("--metric", help="of the verdict; default: the task's, or else chrf")
+    add_shared(parser)
+
+
+def compare(options: Namespace) -> None:
+    """Test whether systems differ from a baseline, by a paired bootstrap over their rows and seeds."""
+    from fmseq.stages.results import TaskResults
+
+    results = TaskResults(load_plan(options), options.task) if options.task else None
+    *systems, baseline = (_system(name, options, results) for name in [*options.a, options.b])
+    for system in systems:
+        _require_same_rows([*system.seeds.items(), *baseline.seeds.items()])
+    for system in systems:
+        _compare(system, baseline, options, results)
+
+
+@dataclass(frozen=True)
+class _System:
+    name: str
+    seeds: dict[Path, list["Output"]]
+    decodes: list["DecodeId"]
+    """Empty unless it is one of the task's."""
+
+
+def _system(name: str, options: Namespace, results: "Results | None") -> _System:
+    """Resolve a name that is no path as paths with commas, or as one of the task's decodes, which must be current."""
+    from fmseq.experiments.decodes import DecodeId
+    from fmseq.metrics.scores import warnings_about
+
+    paths, decodes = [Path(each) for each in ([name] if Path(name).exists() else name.split(","))], []
+    if results and len(paths) == 1 and not paths[0].exists() and len(paths[0].parts) == 2:
+        (row,) = DecodeId(results.task, paths[0].parts[0], "test", paths[0].parts[1]).expand({})
+        results.decode(row).read(), results.scores(row).read()
+        seeds = results.plan.for_each_seed(row)
+        decodes = [each for each in seeds if results.decode(each).is_current() and results.scores(each).is_current()]
+        if len(decodes) < len(seeds):
+            log.warning("%s: only %d of its %d seeds are decoded and scored", row, len(decodes), len(seeds))
+        paths = [results.scores(each).folder for each in decodes]
+    system = _System(name, {path: outputs_in(path, options) for path in paths}, decodes)
+    for warning in dict.fromkeys(text for outputs in system.seeds.values() for text in warnings_about(outputs)):
+        log.warning("%s: %s", name, warning)
+    return system
+
+
+def _require_same_rows(files: list[tuple[Path, list["Output"]]]) -> None:
+    (first_path, first), *others = files
+    for path, outputs in others:
+        for number, (ours, theirs) in enumerate(zip(first, outputs, strict=False), 1):
+            if (ours.source, ours.references) != (theirs.source, theirs.references):
+                raise UserError(f"{path}: row {number} has another source or other references than in {first_path}")
+
+
+def _compare(a: _System, b: _System, options: Namespace, results: "Results | None") -> None:
+    from tabulate import tabulate
+
+    from fmseq.experiments.recipes import look_up
+    from fmseq.metrics import comparison, scores
+    from fmseq.metrics.corpus_bleu import corpus_metrics
+    from fmseq.metrics.definitions import MEAN, METRICS
+    from fmseq.reporting.significance import BERTSCORE, bertscore_test
+
+    first, second = list(a.seeds.values()), list(b.seeds.values())
+    rows = min(map(len, first + second))
+    if rows < max(map(len, first + second)):
+        log.warning("A has %d rows and B has %d; the first %d are compared", len(first[0]), len(second[0]), rows)
+    units = options.metrics or (results.data.read().metric_set if results else scores.units_of(first[0]))
+    language = results.plan.task(results.task).tokenized_bleu if results else None
+    metrics = results.metrics if results else METRICS
+    metrics = metrics | corpus_metrics([row.references[0] for row in first[0]], units, language)
+    tests = comparison.compare(first, second, metrics, units)
+    if results and a.decodes and b.decodes:
+        tests |= bertscore_test(results, a.decodes, b.decodes)
+    main = options.metric or (results.metric.name if results else "chrf")
+    metric = (metrics | {BERTSCORE: replace(MEAN, title="BERTScore")}).get(main, MEAN)
+    test = look_up(tests, main, "metric", "--metric")
+    values, better = {name: asdict(each) for name, each in tests.items()}, ["neither", "A", "B"][test.winner(metric)]
+    if options.json:
+        about = {"a": a.name, "b": b.name, "seeds": [len(first), len(second)], "rows": rows, "metric_set": units}
+        print(json.dumps(about | {"metric": main, "better": better} | values))
+        return
+    seeds = f", over {len(first)} and {len(second)} seeds" * (len(first + second) > 2)
+    print(f"A is {a.name} and B is {b.name}, on {rows:,} rows, with the {units} metrics{seeds}")
+    print(tabulate([{"metric": name} | each for name, each in values.items()], "keys", "plain", floatfmt=".4f"))
+    if test.direction and not metric.sign:
+        print(f"By {metric.title}, {'A' if test.direction > 0 else 'B'} is higher.")
+    else:
+        print(f"By {metric.title}, {better} is {'clearly ' * (better == 'neither')}better.")

@@ -1,0 +1,104 @@
+"""A table as LaTeX to paste into a paper: chosen columns and names, the best in bold, and significance marks."""
+
+import re
+from pathlib import Path
+
+from tabulate import LATEX_ESCAPE_RULES
+
+from fmseq.experiments.config import Latex
+from fmseq.experiments.decodes import DecodeId
+from fmseq.experiments.tables import OF_ONE_SEED, OF_TEXTS
+from fmseq.files import Json, write_text
+from fmseq.reporting.formats import REHEARSAL, cell, heading, is_number, shown_columns
+from fmseq.reporting.results import Results
+from fmseq.reporting.significance import paired_tests, signs
+
+MARKS = {1: "$^{*}$", -1: r"$^{\dagger}$", 0: ""}
+_ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"±": r"$\pm$", "|": r"\textbar{}"})
+
+
+def write_latex(path: Path, results: Results, table: str, rows: list[Json]) -> None:
+    config, directions = results.plan.config, signs(results)
+    style = config.latex if table not in OF_TEXTS else Latex(names=config.latex.names)
+    columns = _columns(rows, style)
+    baseline = next((row for row in results.rows(table) if str(row) == _spelled(results, style.baseline)), None)
+    marks, notes = None, [REHEARSAL] if config.rehearsal else []
+    if baseline and table not in OF_ONE_SEED:
+        marks = [_marks(results, row, baseline, columns) for row in results.rows(table)]
+        notes.append(f"% * better and \\dagger worse than {baseline}, with p < 0.05 in a paired bootstrap")
+    write_text(path, "".join(f"{note}\n\n" for note in notes) + tabular(rows, columns, style.names, directions, marks))
+
+
+def tabular(
+    rows: list[Json],
+    columns: list[str],
+    names: dict[str, str],
+    directions: dict[str, int],
+    marks: list[dict[str, int]] | None = None,
+) -> str:
+    """`directions` and `marks` are by column: 1 where more is better, or where the row beats the baseline."""
+    best = {column: _best(rows, column, sign) for column in columns if (sign := directions.get(column))}
+
+    def text(index: int, column: str) -> str:
+        mean, *spread = _escaped(cell(_named(rows[index], names), column)).split(r" $\pm$ ", 1)
+        mean = rf"\textbf{{{mean}}}" if index in best.get(column, []) else mean
+        return r" $\pm$ ".join([mean, *spread]) + MARKS[marks[index].get(column, 0) if marks else 0]
+
+    headings = [_escaped(cell({"text": names.get(column, heading(column))}, "text")) for column in columns]
+    cells = [[text(index, column) for column in columns] for index in range(len(rows))]
+    # After a row's `\\`, LaTeX would read an opening bracket or star as that command's argument.
+    header, *body = (" " + re.sub(r"^(?=[\[*])", "{}", " & ".join(line)) + r" \\" for line in [headings, *cells])
+    sides = "".join("r" if is_number(rows, column) else "l" for column in columns) or "l"
+    lines = [
+        rf"\begin{{tabular}}{{{sides}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _spelled(results: Results, name: str | None) -> str | None:
+    """A decode's name with its values in the tables' order."""
+    system, _, setting = (name or "").partition("/")
+    return name and str(DecodeId(results.task, system, "test", setting).expand({})[0])
+
+
+def _columns(rows: list[Json], style: Latex) -> list[str]:
+    """A table that has none of the chosen columns keeps its usual ones. Without settings, that column goes too."""
+    chosen = [column for column in style.columns or [] if any(row.get(column) is not None for row in rows)]
+    labels = [name for name in ("system", "setting", "runtime", "precision") if rows and name in rows[0]]
+    columns = dict.fromkeys([*labels, *chosen] if chosen else shown_columns(rows))
+    return [name for name in columns if name != "setting" or any(_named(row, style.names)[name] for row in rows)]
+
+
+def _named(row: Json, names: dict[str, str]) -> Json:
+    if name := names.get(f"{row.get('system')}/{row.get('setting')}"):
+        return row | {"system": name, "setting": ""}
+    return row | {"system": names.get(row.get("system", ""), row.get("system"))}
+
+
+def _best(rows: list[Json], column: str, sign: int) -> list[int]:
+    """The rows that show the best value, among those of one split that were scored on the most sentences."""
+    split = "test" if any(row.get("split") == "test" for row in rows) else rows[0].get("split")
+    scored = {index: row for index, row in enumerate(rows) if row.get(column) is not None and row.get("split") == split}
+    most = max((row.get("rows") or 0 for row in scored.values()), default=0)
+    values = {index: row[column] for index, row in scored.items() if (row.get("rows") or 0) == most}
+    if len(values) < 2:
+        return []
+    best = cell({column: max(values.values(), key=lambda value: sign * value)}, column)
+    return [index for index, value in values.items() if cell({column: value}, column) == best]
+
+
+def _marks(results: Results, row: DecodeId, baseline: DecodeId, columns: list[str]) -> dict[str, int]:
+    if row == baseline or row.split != baseline.split:
+        return {}
+    tests = paired_tests(results, results.plan.for_each_seed(row), results.plan.for_each_seed(baseline), columns)
+    return {column: signs(results)[column] * test.direction for column, test in tests.items()}
