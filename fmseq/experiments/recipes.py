@@ -117,7 +117,9 @@ def resolve(config: Config, task: str) -> dict[str, Recipe]:
         if recipe.train.cost_of:
             other = look_up(recipes, recipe.train.cost_of, "system", f"config for {system} on {task}: train.cost_of")
             if other.train.cost_of or not other.trains:
-                raise UserError(f"config for {system} on {task}: train.cost_of must name one with a budget")
+                raise UserError(
+                    f"config for {system} on {task}: train.cost_of must name one with steps, epochs or minutes"
+                )
             changes = {"minutes": other.train.minutes, "cost_of": None} if other.train.minutes else {}
         for name, seed in seeded_names(config, task, system).items() if recipe.is_trained_here else []:
             train = recipe.train.model_copy(update=changes | ({} if seed is None else {"seed": seed}))

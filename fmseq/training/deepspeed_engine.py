@@ -57,12 +57,15 @@ class DeepSpeedEngine(Engine):
             # Passes differ in size and number from step to step, so `step` alone ends an accumulation.
             "managed_gradient_accumulation": False,
             "train_micro_batch_size_per_gpu": 1,
-            "gradient_clipping": settings.clip or 0.0,
+            "gradient_clipping": (settings.clip or 0.0) if zero else 0.0,
             "zero_optimization": {"stage": zero, "reduce_bucket_size": bucket, "allgather_bucket_size": bucket},
         }
         self._engine = self._deepspeed.initialize(model=self._objective, optimizer=self._optimizer, config=config)[0]
         self._objective = self._engine
         self._arrivals: list[int] = []
+        self._reduced_norm: Tensor | None = None
+        if not zero:
+            self._optimizer.register_step_pre_hook(self._measure_and_clip)
         for number, parameter in enumerate(self._parameters if zero == 2 else []):
             parameter.register_hook(partial(self._note_arrival, number))
 
@@ -70,7 +73,13 @@ class DeepSpeedEngine(Engine):
         return f"{self.hardware}, {self.group.size} ranks, DeepSpeed ZeRO {self._zero}"
 
     def last_gradient_norm(self) -> float:
-        return float(self._engine.get_global_grad_norm()) if self._zero else super().last_gradient_norm()
+        return float(self._engine.get_global_grad_norm() if self._reduced_norm is None else self._reduced_norm)
+
+    def _measure_and_clip(self, *_: Any) -> None:
+        """Stage 0 sums the ranks' gradients within its step, and keeps no norm. Muon's step may call this twice."""
+        if self._reduced_norm is None:
+            self._reduced_norm = super()._gradient_norm()
+            self._clip(self._reduced_norm)
 
     def _note_arrival(self, number: int, gradient: Tensor) -> None:
         self._arrivals.append(number)
@@ -78,13 +87,14 @@ class DeepSpeedEngine(Engine):
     def _zero_gradients(self) -> None:
         self._engine.zero_grad()
         self._arrivals.clear()
+        self._reduced_norm = None
 
     def _backward(self, loss: Tensor) -> None:
         # DeepSpeed averages over ranks, but each rank's loss is already its share of the global mean.
         self._engine.backward(loss * self.group.size)
 
     def _gradient_norm(self) -> Tensor:
-        """The gradient's norm. ZeRO 1 and 2 refuse one that is not finite; stage 0 would apply it."""
+        """Of this rank's gradient. ZeRO 1 and 2 refuse one that is not finite; stage 0 would apply it."""
         return torch.zeros((), device=self.hardware.device) if self._zero else super()._gradient_norm()
 
     def _step(self, norm: Tensor) -> bool:

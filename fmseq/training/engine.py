@@ -139,7 +139,7 @@ class Engine:
             if math.isfinite(summed_norms) and self._step(norm):
                 self.method.after_step({name: self.group.all_reduce(each) for name, each in notes.items()})
                 self.ema.update(step)
-                self._norm = summed_norms / self.group.size
+                self._norm = summed_norms
                 return losses
             if self.loss_scale <= 1:
                 raise NotFiniteError(f"the gradient is not finite at step {step + 1}")
@@ -198,10 +198,13 @@ class Engine:
     def _gradient_norm(self) -> Tensor:
         return nn.utils.get_total_norm([each.grad for each in self._parameters if each.grad is not None])
 
-    def _step(self, norm: Tensor) -> bool:
-        """Apply the gradient, and return whether the weights were changed."""
+    def _clip(self, norm: Tensor) -> None:
         if self.settings.clip:
             nn.utils.clip_grads_with_norm_(self._parameters, self.settings.clip, norm)
+
+    def _step(self, norm: Tensor) -> bool:
+        """Apply the gradient, and return whether the weights were changed."""
+        self._clip(norm)
         self._optimizer.step()
         return True
 

@@ -119,7 +119,7 @@ def test_the_auto_vocabulary_grows_with_the_data_and_is_the_same_each_time(mirro
     pairs = tuple(itertools.islice(read_pairs(mirrored("tatoeba/train.jsonl.gz")), 5000))
     small, large = auto(pairs[:200]), auto(pairs)
     assert 100 < small.vocabulary.size - 256 < 400 < 800 < large.vocabulary.size - 256 < 1500
-    assert auto.__wrapped__(pairs)._state == large._state
+    assert auto.__wrapped__(pairs).state == large.state
     assert auto(pairs, 50).vocabulary.size == 50 + 256
     assert large.encode(["Tom", "scho\u0308n"]) == [large.encode(["is Tom"])[0][-1:], *large.encode(["schön"])]
 

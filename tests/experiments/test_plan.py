@@ -157,7 +157,10 @@ def test_a_change_reaches_only_what_depends_on_it(change, expected):
         ("tasks: {g2p: {baselines: [gtp2]}}", "no system 'gtp2'"),
         ("tasks: {g2p: {seeds: 0}}", "tasks.g2p.seeds: Input should be greater"),
         ("tasks: {g2p: {train: {steps: 5, minutes: 1}}}", "give only one of minutes and steps"),
-        ("tasks: {g2p: {overrides: {fmseq: {train: {cost_of: diffuseq}}}}}", "must name one with steps or minutes"),
+        (
+            "tasks: {g2p: {overrides: {fmseq: {train: {cost_of: diffuseq}}}}}",
+            "must name one with steps, epochs or minutes",
+        ),
         ("tasks: {g2p: {decodes: {mrb: {steps: 3}}}}", "no system has a decode 'mrb'"),
         ("tasks: {g2p: {overrides: {transformer: {model: {embedding: 8}}}}}", "model: embedding: unknown key"),
         ("tasks: {g2p: {overrides: {fmseq: {folder: nowhere}}}}", "there is no file nowhere/config.json"),

@@ -37,7 +37,7 @@ def test_the_command_passes_on_a_cpu_and_writes_its_figures(cli, tmp_path, monke
     status, _, messages = cli("selftest", "--json", tmp_path / "figures.json")
     found = {each["check"]: each for each in json.loads((tmp_path / "figures.json").read_text())["checks"]}
     assert (status, {each["status"] for each in found.values()}) == (0, {"passed"}), messages
-    assert len(found) == 22
+    assert len(found) == 23
     assert found["deepspeed"]["figures"] == {"ranks": 2}
     assert found["speed fmseq, compiled"]["figures"]["update_ms"] > 0
     assert all(name in messages for name in found)

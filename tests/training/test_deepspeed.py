@@ -61,8 +61,8 @@ class Runs:
     def weights(self, name):
         return load_file(self.file(name, "model/model.safetensors"))
 
-    def losses(self, name):
-        return [row["loss"] for row in read_rows(self.file(name, "model/metrics.jsonl")) if "loss" in row]
+    def losses(self, name, key="loss"):
+        return [row[key] for row in read_rows(self.file(name, "model/metrics.jsonl")) if "loss" in row]
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,7 @@ def runs(tmp_path_factory):
 def test_ranks_give_one_process_s_losses_and_weights_even_when_their_number_changes(runs, name):
     assert len(runs.losses(name)) == 20
     assert runs.losses(name) == pytest.approx(runs.losses("alone"), abs=1e-5)
+    assert runs.losses(name, "gradient_norm") == pytest.approx(runs.losses("alone", "gradient_norm"), rel=1e-3)
     torch.testing.assert_close(runs.weights(name), runs.weights("alone"), atol=1e-5, rtol=0)
 
 
@@ -122,6 +123,8 @@ def test_muon_resumes_on_ranks_and_leaves_its_matrices_whole(runs):
     assert json.loads(runs.file("muon-1-to-2", "model/config.json").read_text())["hardware"].endswith("ZeRO 0")
     assert runs.losses("muon-alone") != pytest.approx(runs.losses("alone"), abs=1e-2)
     torch.testing.assert_close(runs.weights("muon-1-to-2"), runs.weights("muon-alone"), atol=1e-4, rtol=0)
+    norms = [runs.losses(name, "gradient_norm") for name in ("muon-1-to-2", "muon-alone")]
+    assert norms[0] == pytest.approx(norms[1], rel=1e-2)
 
 
 def test_ranks_agree_on_a_timed_budget(runs):

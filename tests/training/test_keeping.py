@@ -17,17 +17,17 @@ def script(monkeypatch):
     def play(values, by_steps=()):
         seen, values = [], iter(values)
 
-        def scores(self, generator, decode=None):
+        def decode(self, generator, decode=None):
             if decode is None:
                 seen.append({key: each.clone() for key, each in generator.model.method.state_dict().items()})
             value = next(values) if decode is None else dict(by_steps).get(decode.get("steps", 4), 0)
-            return {
-                f"valid_{self.metric}": value,
+            return list(self.rows), {
+                f"valid_{self.metric.name}": value,
                 "valid_empty_rate": 0,
                 "valid_passes": (decode or {}).get("steps", 4),
             }
 
-        monkeypatch.setattr(Validation, "scores", scores)
+        monkeypatch.setattr(Validation, "decode", decode)
         return seen
 
     return play

@@ -45,7 +45,7 @@ def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     snakemake(tmp_path, config)
     rows = {f"{row['system']}/{row['setting']}": row for row in read_table(tmp_path / "my out/g2p/main.csv")}
     copy, one_step, ten_steps = (rows[name] for name in ("copy/source", "fmseq/mbr+steps~1", "fmseq/mbr+steps~10"))
-    assert list(copy) == COLUMNS
+    assert list(copy) == [*COLUMNS, "latency_ms", "timed_on"]
     assert rows["fmseq-fast/single+steps~1"]["passes"] == "1"
     assert float(rows["transformer/verified"]["passes"]) < float(rows["transformer/beam"]["passes"])
     assert (copy["source_bleu"], copy["steps"], copy["updates"]) == ("1", "", "")
@@ -110,7 +110,7 @@ def test_new_candidates_are_scored_in_a_copy_whatever_the_files_times(built, cli
     snakemake(folder, config, f"{decode}/candidates.jsonl")
     copy = shutil.copytree(folder, folder.with_name("copy"), copy_function=shutil.copy)
     shuffle_times(copy, 2)
-    assert jobs(snakemake(copy, config, MAIN)) == {"score": 1, "tabulate": 1}
+    assert jobs(snakemake(copy, config, MAIN)) == {"score": 1, "probe": 1, "tabulate": 1}
     assert float(before["exact_match"]) < float(read_table(copy / MAIN)[0]["exact_match"]) == 1
     monkeypatch.chdir(copy)
     shown = cli("show", "reverse", "--configfile", "config.yaml")[1]
@@ -120,20 +120,24 @@ def test_new_candidates_are_scored_in_a_copy_whatever_the_files_times(built, cli
 def test_one_more_step_count_adds_only_its_decode(built):
     folder, config = built
     config = changed(config, "systems: {fmseq: {decodes: {mbr: {grid: {steps: [1, 3, 10]}}}}}")
-    assert jobs(snakemake(folder, config, MAIN)) == {"decode": 1, "score": 1, "tabulate": 1}
+    assert jobs(snakemake(folder, config, MAIN)) == {"decode": 1, "score": 1, "probe": 1, "tabulate": 1}
     assert [row["steps"] for row in read_table(folder / MAIN)] == ["", "1", "3", "10"]
 
 
 def test_a_changed_learning_rate_retrains_that_model_and_changing_it_back_does_not(built):
     folder, config = built
-    before = (folder / MAIN).read_text()
+
+    def untimed():
+        return [row | {"latency_ms": None} for row in read_table(folder / MAIN)]
+
+    before = untimed()
     printed = snakemake(folder, changed(config, "tasks: {reverse: {train: {learning_rate: 1e-2}}}"), MAIN)
     assert [jobs(printed)[rule] for rule in ("prepare", "tokenize", "train")] == [0, 0, 1]
     assert "system=copy" not in printed
-    assert (folder / MAIN).read_text() != before
+    assert untimed() != before
 
     assert "already trained" in snakemake(folder, config, MAIN)
-    assert (folder / MAIN).read_text() == before
+    assert untimed() == before
     assert "Nothing to be done" in snakemake(folder, config, MAIN)
 
 
