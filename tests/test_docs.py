@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import re
+import runpy
 
 import pytest
 import yaml
@@ -79,3 +80,20 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], name
+
+
+TABLES = runpy.run_path(str(ROOT / "docs/tables.py"))
+
+
+@pytest.mark.parametrize("page", TABLES["PAGES"], ids=lambda page: page.name)
+def test_tables_have_the_figures_of_the_committed_files(page):
+    assert page.read_text() == TABLES["rewritten"](page.read_text()), "run `python docs/tables.py`"
+
+
+def test_a_table_follows_its_file(tmp_path):
+    (tmp_path / "t.csv").write_text("system,setting,score\na,x+steps~1,0.26\na,x+steps~10,0.5\nb,x+steps~1,9\n")
+    head = "<!-- Rows: | {label} | {score:.1f} |\nOne: t.csv, a, steps~1\nAll: t.csv, a\n-->\n\n| | X |\n|---|---|\n"
+    rows = "| One | 0.3 |\n| All | 0.3 |\n| | 0.5 |\n"
+    assert TABLES["rewritten"](f"{head}| One | 0.4 |\n\nText", tmp_path) == f"{head}{rows}\nText"
+    with pytest.raises(ValueError, match="no row with c"):
+        TABLES["rewritten"](head.replace(", a\n", ", c\n"), tmp_path)
