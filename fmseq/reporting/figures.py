@@ -13,6 +13,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from fmseq.experiments.tables import PROBED, draws_its_table, is_own_table
 from fmseq.files import Json, atomic, read_jsonl
@@ -62,6 +63,16 @@ def _drafter(row: Mapping[Any, Any]) -> str:
     return f"{row['system']} checks {draft}{heads}" + (", relaxed" if row["tolerance"] else "")
 
 
+def logarithmic_x(*panels: Axes) -> None:
+    """Label the axis with plain numbers, few enough not to run into each other. Call it after plotting."""
+    for axes in panels:
+        axes.set_xscale("log")
+        low, high = axes.get_xlim()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+
+
 class _Drawing:
     """Draws one figure, with the method that has the figure's name."""
 
@@ -106,8 +117,8 @@ class _Drawing:
             style = self._style(row["system"]) | {"linestyle": ""}
             batched.plot(1000 / row["sentences_per_second"], row["score_shared"], **style)
             alone.plot(row["latency_ms"], row["score_shared"], label=f"{row['system']}/{row['setting']}", **style)
-        batched.set(xscale="log", xlabel="ms a sentence, in a batch", ylabel=self._shared(frame))
-        alone.set_xscale("log")
+        batched.set(xlabel="ms a sentence, in a batch", ylabel=self._shared(frame))
+        logarithmic_x(batched, alone)
         self._finish(alone, "ms for one sentence alone", "")
 
     def runtimes(self) -> None:
@@ -123,12 +134,9 @@ class _Drawing:
                 alone.plot(row["latency_ms"], row["score"], RUNTIME_MARKERS[row["runtime"]], **style)
         for runtime, marker in RUNTIME_MARKERS.items():
             alone.plot([], [], marker, color="grey", label=runtime)
-        batched.set(
-            xscale="log",
-            xlabel="ms a sentence, in batches",
-            ylabel=f"{self._metric} on {frame['rows'].iloc[0]:,} test rows",
-        )
-        alone.set_xscale("log")
+        alone.plot([], [], "s", color="grey", markerfacecolor="white", label="hollow: int8")
+        batched.set(xlabel="ms a sentence, in batches", ylabel=f"{self._metric} on {frame['rows'].iloc[0]:,} test rows")
+        logarithmic_x(batched, alone)
         self._finish(alone, "ms for one sentence alone", "")
 
     def nar(self) -> None:
@@ -138,9 +146,7 @@ class _Drawing:
         for system, rows in frame.groupby("system", sort=False):
             rows, family = rows.sort_values("latency_ms"), family_of(self.plan, str(system))
             axes.plot(rows["latency_ms"], rows["score_shared"], label=system, linewidth=0.7, **self._style(family))
-        axes.set_xscale("log")
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "235" else "")
+        logarithmic_x(axes)
         self._finish(axes, "ms for one sentence alone", self._shared(frame))
 
     def likelihood(self) -> None:
