@@ -35,7 +35,8 @@ class Runs:
 
     def __init__(self, folder):
         self.folder = folder
-        train = {"steps": 20, "batch_size": 31, "clip": 0.5, "weight_decay": 0.1, "precision": "fp32"}
+        # The last weights are compared, as rounding can change which validation of two rows is the best.
+        train = {"steps": 20, "batch_size": 31, "clip": 0.5, "weight_decay": 0.1, "precision": "fp32", "keep": "last"}
         self.base = merge(
             reversal_config(folder, train=train),
             {"systems": {"fmseq": {"method": "faulty:Faulty"}}, "runtime": {"pass_positions": 100}},
@@ -79,8 +80,8 @@ def runs(tmp_path_factory):
     work += [(config(f"fp16-{zero}", zero, precision="fp16"), {}) for zero in range(3)]
     work += [(config(f"spoilt{zero}", zero), {"SPOIL_RANK_1_AT_STEP": "7"}) for zero in range(3)]
     for zero in range(3):
-        work += [(config(f"unbroken{zero}", zero, dropout), {})]
-        work += [(config(f"broken{zero}", zero, dropout), orders) for orders in (STOP, {})]
+        work += [(config(f"unbroken{zero}", zero, dropout, keep="best"), {})]
+        work += [(config(f"broken{zero}", zero, dropout, keep="best"), orders) for orders in (STOP, {})]
     work += [(config("1-to-2", 2), {}), (config("2-to-1", 2), STOP), (config("2-to-3", 1), STOP)]
     work += [(config("uneven"), {"PASS_OF_RANK_1": "60"})]
     work += [(config(f"reordered{zero}", zero), {"REORDER_RANK": "1"}) for zero in (1, 2)]
