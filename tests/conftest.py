@@ -14,8 +14,6 @@ from helpers import reversal_config, write_config
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
 settings.load_profile("seeded")
 
-# The tests' networks are so small that a second thread only adds waiting.
-torch.set_num_threads(1)
 gc.set_threshold(50_000)
 
 
@@ -43,7 +41,10 @@ def pytest_collection_finish():
     gc.freeze()  # No collection need go through the imports again.
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    # The networks are so small that a second thread only adds waiting. An earlier test may have changed the count.
+    torch.set_num_threads(1)
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 

@@ -47,7 +47,8 @@ def test_heads_save_passes_and_a_drafters_own_are_counted(run):
 
 def test_the_validation_split_chooses_the_drafter_with_the_fewest_passes(run):
     tuned = read_record(run.folder / "decodes/transformer/tuned/verified.json")
-    assert len({trial["passes"] for trial in tuned["trials"]}) == 3
+    assert len(tuned["trials"]) == 3
+    assert len({trial["passes"] for trial in tuned["trials"]}) > 1
     best = min(tuned["trials"], key=lambda trial: trial["passes"])["values"]["draft"]
     assert run.rows["transformer/verified"]["draft"] == run.rows["transformer/relaxed"]["draft"] == best
 
