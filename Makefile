@@ -9,10 +9,9 @@ demo: install
 	@$(BIN)/fmseq show g2p
 
 laptop: install
-	@echo "First, an estimate: each model is timed for a few seconds. Ctrl-C is safe; run this again to carry on."
-	$(BIN)/snakemake pilot_laptop --quiet rules progress host
-	$(BIN)/snakemake laptop --quiet rules host
-	@$(BIN)/fmseq show g2p
+	@echo "This takes up to two hours on two cores. Ctrl-C is safe; run it again to carry on."
+	$(BIN)/snakemake laptop --configfile config/laptop.yaml --quiet rules host
+	@for task in g2p tatoeba; do $(BIN)/fmseq show $$task --configfile config/laptop.yaml || exit; done
 
 test: install
 	$(PYTEST) -m 'not slow'

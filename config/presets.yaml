@@ -45,7 +45,8 @@ presets:
 
   # Tasks
   benchmark: {benchmark: true, metric: bleu}
-  of-the-demo: {steps_share: 0.5, main: [transformer/verified]}
+  half-as-long: {steps_share: 0.5}
+  of-the-demo: {preset: half-as-long, main: [transformer/verified]}
   every-family:
     baselines:
       [diffuseq, flowseq-hu, transformer, levenshtein,
@@ -73,4 +74,5 @@ presets:
 first_edition:
   sampled-softmax: {}
   small-levenshtein: {model: {layers: 2}, train: {cost_of: fmseq}}
+  half-as-long: {}
   of-the-demo: {}

@@ -4,5 +4,6 @@
 results: results-race
 tasks:
   tatoeba:
+    steps_share: 1
     systems: [transformer-plain, transformer-shallow, transformer, fmseq-fast]
     overrides: {transformer: {train: {cost_of: fmseq-fast}, heads: {rows: 30000, train: {steps: 800}}}}

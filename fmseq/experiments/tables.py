@@ -15,6 +15,7 @@ from fmseq.experiments.plan import Plan
 from fmseq.experiments.recipes import ancestry, look_up
 
 MAIN, SPEED, NAR, LIKELIHOOD, DRAFTS, RUNTIMES = "main", "speed", "nar", "likelihood", "drafts", "runtimes"
+PATHS = "paths"
 # The tables of texts, and those that are not about quality: they show the first seed, and need no BERTScore.
 OF_TEXTS = ("samples", "iterations")
 OF_ONE_SEED = (SPEED, RUNTIMES, *OF_TEXTS)
@@ -22,7 +23,7 @@ OF_ONE_SEED = (SPEED, RUNTIMES, *OF_TEXTS)
 OF_A_TABLE = ("steps", "time_difference", SPEED, NAR, LIKELIHOOD, DRAFTS, RUNTIMES)
 # The figures and tables that run a network for a measurement of their own.
 TIMED = (SPEED, NAR, RUNTIMES)
-PROBED = ("velocity", "rounding", "paths", LIKELIHOOD, *TIMED)
+PROBED = ("velocity", "rounding", PATHS, LIKELIHOOD, *TIMED)
 # The tables that a system joins unasked.
 JOINED = (MAIN, "samples", "steps", SPEED, NAR, DRAFTS, RUNTIMES)
 
@@ -99,7 +100,7 @@ def figure_rows(plan: Plan, task: str, figure: str) -> list[DecodeId]:
     if draws_its_table(plan, figure):
         return table_rows(plan, task, figure)
     entries = look_up({str(name): each for name, each in plan.config.figures.items()}, figure, "figure")
-    if figure == "paths":
+    if figure == PATHS:
         return _decodes(plan, task, entries, "config: figures.paths")
     for system in entries:
         look_up(plan.config.systems, system, "system", f"config: figures.{figure}")

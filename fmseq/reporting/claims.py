@@ -6,7 +6,7 @@ import numpy as np
 
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.own_tasks import own_tasks
-from fmseq.experiments.tables import SPEED
+from fmseq.experiments.tables import PATHS, SPEED
 from fmseq.files import Json, read_jsonl
 from fmseq.model_folder import METRICS_LOG
 from fmseq.reporting.evidence import (
@@ -136,12 +136,14 @@ def stays_isotropic(evidence: Evidence) -> tuple[str, str]:
 
 
 def straighter(rival: str, evidence: Evidence) -> tuple[str, str]:
-    rows, ours = evidence.results.probed("paths"), "fmseq/single+steps~20"
-    if not {ours, rival} <= set(rows):
+    rows, ours = evidence.results.probed(PATHS), "fmseq/single+steps~20"
+    shown = {str(row): row for row in evidence.results.rows(PATHS)} if rows else {}
+    seeds = [list(map(str, evidence.plan.for_each_seed(shown[name]))) for name in (ours, rival) if name in shown]
+    if len(seeds) < 2 or not {*seeds[0], *seeds[1]} <= set(rows):
         raise NoVerdict(NOT_RUN, f"no paths of both {ours} and {rival}")
     evidence.require_learned("fmseq", "diffuseq")
-    first, second = (np.array(rows[name]["straightness"]) for name in (ours, rival))
-    difference = Difference.of((ours, rival), first, second, list(range(len(first))))
+    first, second = (np.array([rows[name]["straightness"] for name in names]) for names in seeds)
+    difference = Difference.of((ours, rival), first, second, list(range(first.shape[1])))
     return difference.beats, str(difference)
 
 

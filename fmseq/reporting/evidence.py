@@ -26,7 +26,7 @@ IN_THE_PAPER = [
     *("copy", "transformer", "gpt2", "levenshtein", "diffuseq", "flowseq-hu"),
     *("fmseq", "fmseq-velocity", "fmseq-no-self-condition", "fmseq-no-partial-flow"),
 ]
-ONE_SEED_METRICS = ("straightness", "log-likelihood")
+ONE_SEED_METRICS = ("log-likelihood",)
 
 
 class NoVerdict(Exception):

@@ -19,7 +19,7 @@ from fmseq.experiments.tables import PROBED, draws_its_table, is_own_table
 from fmseq.files import Json, atomic, read_jsonl
 from fmseq.model_folder import METRICS_LOG
 from fmseq.reporting.formats import REHEARSAL
-from fmseq.reporting.results import Results
+from fmseq.reporting.results import Results, first_seeds_probed
 from fmseq.reporting.summary import on_disk
 from fmseq.reporting.tables import family_of
 
@@ -227,7 +227,7 @@ class _Drawing:
         return pd.DataFrame(on_disk(self.results, self.name)[1])
 
     def _probed(self) -> Json:
-        return self.results.probed(self.name)
+        return first_seeds_probed(self.results, self.name)
 
     def _curves(self, axes: Axes, x: str, y: str) -> None:
         """Plot `y` against `x` from each model's training log. An imported model has none, and is skipped."""

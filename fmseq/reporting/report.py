@@ -15,7 +15,7 @@ from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.loading import read_own_yaml
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import DataRecord
-from fmseq.experiments.tables import OF_TEXTS, draws_its_table
+from fmseq.experiments.tables import OF_TEXTS, PATHS, draws_its_table
 from fmseq.files import HOME, Json, commit, read_jsonl, write_text
 from fmseq.reporting import claims, evidence, formats, slide_claims
 from fmseq.reporting.card import data_card
@@ -23,7 +23,7 @@ from fmseq.reporting.copying import no_better_than_copying
 from fmseq.reporting.errors import analyse
 from fmseq.reporting.figures import draw, has_rows
 from fmseq.reporting.published import STAND_IN, cell_for, is_as_published, published, slides
-from fmseq.reporting.results import Results, scorings
+from fmseq.reporting.results import Results, first_seeds_probed, scorings
 from fmseq.reporting.summary import on_disk, ranking, warnings_about
 
 OUTPUTS_SHOWN = 8
@@ -93,7 +93,7 @@ def _section(results: Results) -> Json:
         "metric": results.metric.title,
         "errors": analyse(results, tested) if tested else None,
         "outputs": _outputs(results, tested),
-        "forming": results.probed("paths"),
+        "forming": first_seeds_probed(results, PATHS),
         "models": models,
         # A later stage's `train_minutes` include those of the stages before it.
         "train_minutes": sum(model.own_minutes or model.train_minutes or 0 for model in models.values()),

@@ -58,6 +58,12 @@ class Results(Protocol):
         """What a reader should know of how these results were made."""
 
 
+def first_seeds_probed(results: Results, name: str) -> dict[str, Json]:
+    """A probe's current measurements of the rows that its figure shows."""
+    found = results.probed(name)
+    return {row: found[row] for row in map(str, results.rows(name) if found else []) if row in found}
+
+
 def seeds_of(results: Results, row: DecodeId, table: str) -> list[DecodeId]:
     return [row] if table in OF_ONE_SEED else results.plan.for_each_seed(row)
 

@@ -8,7 +8,7 @@ from fmseq.errors import UserError
 from fmseq.experiments.decodes import DecodeId
 from fmseq.experiments.plan import Plan
 from fmseq.experiments.records import ProbeRecord
-from fmseq.experiments.tables import LIKELIHOOD, MAIN, RUNTIMES, TIMED, rows_of, system_of
+from fmseq.experiments.tables import LIKELIHOOD, MAIN, PATHS, RUNTIMES, TIMED, rows_of, system_of
 from fmseq.experiments.targets import spares_baselines
 from fmseq.files import Json, fingerprint
 from fmseq.metrics.scores import corpus_scores, score_of
@@ -44,6 +44,8 @@ class Probe(StampedJob[ProbeRecord]):
     @property
     def rows(self) -> list[DecodeId]:
         rows = shown_rows(self.plan, self.task, self.name)
+        if self.name == PATHS:  # The figure shows the first seed, but a claim is judged on all.
+            return [each for row in rows for each in self.plan.for_each_seed(row)]
         return [row for row in rows if self.name != MAIN or self.plan.recipe(self.task, row.system).trains]
 
     def needs(self) -> list[Job]:

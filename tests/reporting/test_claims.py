@@ -116,3 +116,19 @@ def test_the_interval_is_that_of_the_differences():
     assert [difference.low, difference.high] == pytest.approx(
         gaps.mean() + np.array([-1.96, 1.96]) * 0.1 / 50, abs=5e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("ours", "verdict"), [([0.9, 0.9, 0.9], "holds"), ([0.9, 0.5, 0.7], "inconclusive"), ([0.9, 0.9], "not run")]
+)
+def test_straightness_is_judged_on_every_seed(tmp_path, monkeypatch, ours, verdict):
+    seeds, wobble = ["", ".seed1", ".seed2"], np.resize([-0.01, 0.01], 32)
+    paths = {f"diffuseq{seed}/full": {"straightness": 0.6 - wobble} for seed in seeds}
+    paths |= {
+        f"fmseq{seed}/single+steps~20": {"straightness": mean + wobble} for seed, mean in zip(seeds, ours, strict=False)
+    }
+    monkeypatch.setattr(TaskResults, "probed", lambda _, name: paths if name == "paths" else {})
+    means = {name.replace("/", f"{seed}/", 1): 0.5 for name in AS_PUBLISHED if "copy" not in name for seed in seeds}
+    claims = judged(tmp_path, means, config={"tasks": {"g2p": {"seeds": 3}}})
+    claim = claims["The paths are straighter than DiffuSeq's"]
+    assert (claim["verdict"], claim["seeds"]) == (verdict, 3)
