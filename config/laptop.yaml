@@ -1,6 +1,8 @@
-# What `make laptop` adds to the target `laptop`: three seeds, and only four models on `tatoeba`.
+# What `make laptop` runs: the target `laptop` with three seeds, cut down to two hours on two cores.
 #   snakemake laptop --configfile config/laptop.yaml
 
+targets:
+  laptop: {tatoeba: [main, samples, training], qqp-small: []}
 tasks:
   g2p: {seeds: 3}
   tatoeba: {seeds: 3, systems: [copy, transformer, ctc, fmseq, fmseq-fast], main: [ctc/argmax]}

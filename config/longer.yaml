@@ -1,4 +1,4 @@
-# The longer runs of docs/results.md: 20 to 40 minutes of one core for each model.
+# Longer runs, among them the paraphrases of docs/results.md: 20 to 40 minutes of one core for each model.
 #   snakemake longer --configfile config/longer.yaml
 
 results: results-longer

@@ -1,4 +1,4 @@
-# `nar` with a quarter of the training, as in docs/non-autoregressive.md.
+# `nar` with half the training, as in docs/non-autoregressive.md.
 #   snakemake nar --configfile config/nar-short.yaml
 
 results: results-short

@@ -1,4 +1,4 @@
-# The table from the paper's recipe to fmseq-fast, at a quarter of the usual training.
+# The table from the paper's recipe to fmseq-fast, at half the usual training.
 #   snakemake results-recipe/tatoeba/recipe.csv --configfile config/recipe.yaml
 
 results: results-recipe

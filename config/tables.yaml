@@ -197,10 +197,9 @@ targets:
     g2p:
       [main, samples, steps, parameterization, time_difference, speed, ablation, respacing,
        velocity, rounding, anisotropy, paths, training]
-    tatoeba: [main, samples, training]
-  sentences:
-    tatoeba: [main, samples, steps, time_difference, training, recipe, distillation]
-    qqp-small: [main, samples, time_difference, training]
+    tatoeba: &tatoeba [main, samples, steps, time_difference, training, recipe, distillation]
+    qqp-small: &qqp-small [main, samples, time_difference, training]
+  sentences: {tatoeba: *tatoeba, qqp-small: *qqp-small}
   all:
     qqp:
       [main, samples, steps, parameterization, time_difference, speed, ablation, respacing,

@@ -34,7 +34,7 @@ tasks:
         sizes:
           small:
             model: {width: 192, layers: 3, feed_forward: 384, dropout: 0.15}
-            train: {steps: 6000, learning_rate: 5.0e-3, muon_rate: 5.0e-3, weight_decay: 0.1, ema: 0.998}
+            train: {steps: 5000, learning_rate: 5.0e-3, muon_rate: 5.0e-3, weight_decay: 0.1, ema: 0.998}
   tatoeba:
     preset: [benchmark, half-as-long]
     data: {corpus: tatoeba}

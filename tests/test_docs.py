@@ -97,3 +97,26 @@ def test_a_table_follows_its_file(tmp_path):
     assert TABLES["rewritten"](f"{head}| One | 0.4 |\n\nText", tmp_path) == f"{head}{rows}\nText"
     with pytest.raises(ValueError, match="no row with c"):
         TABLES["rewritten"](head.replace(", a\n", ", c\n"), tmp_path)
+
+
+def test_a_figure_in_a_sentence_follows_its_file(tmp_path):
+    (tmp_path / "t.csv").write_text("system,ms\na,12\nb,3\n")
+    (tmp_path / "c.jsonl").write_text('{"a": "x", "bleu": {"low": -0.25}}\n')
+    page = "{}<!-- {{ms:.0f}}: t.csv, a / t.csv, b --> times, from {}<!-- {{bleu[low]:+.2f}}: c.jsonl, x -->."
+    assert TABLES["rewritten"](page.format("1,000.5", "+1"), tmp_path) == page.format("4", "-0.25")
+    assert TABLES["rewritten"]("1<!-- {ms:.0f}: t.csv, system=b -->", tmp_path).startswith("3<")
+    with pytest.raises(ValueError, match="several rows"):
+        TABLES["rewritten"]("1<!-- {ms:.0f}: t.csv -->", tmp_path)
+    with pytest.raises(ValueError, match="no figure before"):
+        TABLES["rewritten"]("one<!-- {ms:.0f}: t.csv, a -->", tmp_path)
+
+
+def test_a_typed_figure_is_found():
+    page = "It has 0.5, 7% and `0.1`, in 3\nminutes or 2.5<!-- {ms:.1f}: t.csv --> ms.\n\n| 4 steps | 1,200 |\n"
+    assert TABLES["typed_figures"](page) == {"0.5", "7%", "3\nminutes", "1,200"}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_no_measured_figure_is_typed(page):
+    published = set(re.findall(r"\d+\.\d+", (ROOT / "workflow/published.yaml").read_text())) & {"41.94", "0.243"}
+    assert TABLES["typed_figures"]((ROOT / page).read_text()) <= published | {"3.11", "95%"}

@@ -13,7 +13,7 @@ def has_new_recipes(plan):
     found = {
         "softmax_sample" in plan.recipe("tatoeba", "ctc").model,
         plan.recipe("tatoeba", "levenshtein").train.optimizer == "muon",
-        plan.recipe("g2p", "fmseq").train.steps < plan.recipe("tatoeba", "fmseq").train.steps,
+        *(plan.recipe(task, "fmseq").train.steps == 3000 for task in ("g2p", "tatoeba")),
         "transformer/verified" in map(str, table_rows(plan, "g2p", "main")),
     }
     assert len(found) == 1

@@ -1,7 +1,9 @@
 """From the config to recipes, table rows and stamps."""
 
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 import yaml
@@ -15,7 +17,7 @@ from fmseq.stages.tabulate import tables_and_figures
 from fmseq.stages.tokenize import Tokenize, all_downloads
 from fmseq.stages.train import model_job
 from fmseq.stages.tune import Tune
-from helpers import plan_of, write_config
+from helpers import ROOT, plan_of, write_config
 
 
 def names(plan, task, table):
@@ -228,3 +230,14 @@ def test_only_narrows_a_target_and_its_downloads(monkeypatch):
         "/scratch/vocabularies/google-bert/bert-base-uncased/vocab.txt",
         "/scratch/models/microsoft/deberta-xlarge-mnli",
     ]
+
+
+def test_make_laptop_has_three_seeds_and_sentences_has_what_it_leaves_out():
+    whole, cut = plan_of(), plan_of(yaml.safe_load((ROOT / "config/laptop.yaml").read_text()))
+    trained = set(targets.trained_systems(cut, "laptop"))
+    seeds = Counter((task, re.sub(r"\.seed\d", "", system)) for task, system in trained)
+    assert set(seeds.values()) == {3}
+    assert {("g2p", "diffuseq"), ("g2p", "fmseq-velocity"), ("tatoeba", "ctc")} <= set(seeds)
+    assert set(targets.trained_systems(whole, "laptop")) <= trained | set(targets.trained_systems(whole, "sentences"))
+    # They share a results folder, so neither may retrain the other's models.
+    assert all(cut.recipe(*pair).train == whole.recipe(*pair).train for pair in seeds)
