@@ -197,9 +197,11 @@ targets:
     g2p:
       [main, samples, steps, parameterization, time_difference, speed, ablation, respacing,
        velocity, rounding, anisotropy, paths, training]
-    tatoeba: &tatoeba [main, samples, steps, time_difference, training, recipe, distillation]
-    qqp-small: &qqp-small [main, samples, time_difference, training]
-  sentences: {tatoeba: *tatoeba, qqp-small: *qqp-small}
+    tatoeba: [main, samples, steps, time_difference, training, recipe, distillation]
+    qqp-small: [main, samples, time_difference, training]
+  sentences:
+    tatoeba: [main, samples, steps, time_difference, training, recipe, distillation]
+    qqp-small: [main, samples, time_difference, training]
   all:
     qqp:
       [main, samples, steps, parameterization, time_difference, speed, ablation, respacing,
