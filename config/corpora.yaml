@@ -76,6 +76,20 @@ corpora:
       valid: git:0f0cf109af3b15a3fe5b22e9745c10d18d5bc92e
       test: git:2d61ab38071cf1d2c8084bea0ab4c9cb9f5589a2
 
+  multi30k:  # German to English. The test split is test_2016_flickr.
+    lengths: {source: 16.6, target: 15.4, window: 22}
+    sources:
+      - sides:
+          train: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/train.{language}.gz
+          valid: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/val.{language}.gz
+          test: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/test_2016_flickr.{language}.gz
+        languages: [de, en]
+    rows: {train: 29000, valid: 1014, test: 1000}
+    checksums:
+      train: git:98adbcac511f61f005670f2cdb7e9143f5e1c74a
+      valid: git:148741cac6efa07c8103741a1bf4f0b04f8b7f15
+      test: git:bf67a5069fec248cd287310441417ec30636d9f9
+
   sigmorphon-english:  # The checksums are of the files as converted to JSON Lines.
     lengths: {source: 7.5, target: 6.9, window: 9.5}
     sources:

@@ -2,7 +2,7 @@
 #   snakemake laptop --configfile config/laptop.yaml
 
 targets:
-  laptop: {tatoeba: [main, samples, training], qqp-small: []}
+  laptop: {tatoeba: [main, samples, training, variant], qqp-small: []}
 tasks:
   g2p: {seeds: 3}
-  tatoeba: {seeds: 3, systems: [copy, transformer, ctc, fmseq, fmseq-fast], main: [ctc/argmax]}
+  tatoeba: {seeds: 3, systems: [copy, transformer, ctc, fmseq-ce, fmseq-fast]}

@@ -10,6 +10,7 @@ presets:
     model: {width: 128, layers: 2, heads: 4, feed_forward: 256}
     train: {batch_size: 128, learning_rate: 0.01, ema: 0.98}
   equal-terms: {preset: small-encoder-decoder, model: {convolution: true}, train: {cost_of: fmseq}}
+  token-flow: {model: {predict: tokens, rounding_weight: 0, unit_embeddings: true, time_shift: 8, time_scale: 100}}
   sampled-softmax: {model: {softmax_sample: 512}}  # It helps CTC; token by token, the full one is better.
   small-levenshtein: {preset: equal-terms}
   fine-tuning:  # For a system with `init`. At the full rates, a trained model first loses much of what it has learned.
@@ -24,7 +25,8 @@ presets:
   few-couplings: {model: {latent: 8, flow_heads: 2, couplings: [2, 2], posterior_layers: 1, kl_start: 0.05, kl_rise: 0.3}}
 
   # Systems
-  cost-of-fast: {sizes: {small: {train: {cost_of: fmseq-fast}}, paper: {train: {cost_of: fmseq-fast}}}}
+  cost-of-fmseq: {sizes: {small: {train: {cost_of: fmseq}}, paper: {train: {cost_of: fmseq}}}}
+  tuned-rates: {baseline: true, tune: {train: {learning_rate: [0.01, 0.03], muon_rate: [0.005, 0.01, 0.02]}}}
   distilled: {baseline: true, targets: transformer/teach}
   brief: {baseline: true, sizes: {tiny: {train: {steps: 10}}, small: {train: {steps: 150}}, paper: {train: {steps: 40000}}}}
   flowseq-ma:
@@ -50,6 +52,18 @@ presets:
   # Tasks
   benchmark: {benchmark: true, metric: bleu}
   half-as-long: {steps_share: 0.5}
+  translation:  # Each system trains for the same minutes. A further stage keeps its steps.
+    preset: [benchmark, half-as-long]
+    size: small
+    tokenizer: {kind: sentencepiece, size: 4000}
+    model: {embedding: 64}
+    main: [transformer/greedy, transformer/fused, ctc/argmax, ctc/search, fmseq-fast/single+lm_weight~0+steps~1,
+           fmseq-ce/single+steps~1, fmseq-ce/single+steps~10, fmseq-ce/mbr+steps~10]
+    overrides:
+      fmseq: {sizes: {small: {train: {minutes: 4}}}}
+      fmseq-fast: {sizes: {small: {train: {minutes: 4}}}}
+      fmseq-reflow: {sizes: {small: {train: {steps: 1500}}}}
+      fmseq-fast-distilled: {sizes: {small: {train: {steps: 600}}}}
   of-the-demo: {preset: half-as-long, main: [transformer/verified]}
   every-family:
     baselines:
@@ -64,7 +78,7 @@ presets:
     normalizer: bert
     tokenizer: {kind: wordpiece}
     bertscore: microsoft/deberta-xlarge-mnli
-    baselines: [diffuseq, flowseq-hu, transformer, levenshtein, gpt2]
+    baselines: [diffuseq, flowseq-hu, transformer, levenshtein, gpt2, fmseq-ce]
   of-the-slides:
     preset: [benchmark, every-family]
     size: paper

@@ -60,27 +60,67 @@ systems:
     train: {precision: fp32}
     decodes: {mbr: {precision: fp32}, single: {precision: fp32}}
 
+  # A variant of FMSeq that learns sentences. It is no part of the paper.
+  fmseq-ce:
+    extends: fmseq
+    baseline: true
+    preset: [muon, token-flow]
+    model: {norm: pre, convolution: true}
+    decodes:
+      single: {noise_scale: 0.3, tune: {time_difference: [0, 0.1, 0.2, 0.4]}}
+      mbr: {noise_scale: 0.6, tune: single}
+    sizes:
+      tiny: {model: {encoder_layers: 1}, decodes: {single: {tune: {time_difference: [0, 0.2]}}}}
+      small:
+        preset: small-encoder-decoder
+        model: {encoder_layers: 2, embedding: 64}
+        train: {cost_of: fmseq, learning_rate: 0.03}
+      paper:  # As many layers as the paper's network. The shift is about the square root of `embedding`.
+        model: {encoder_layers: 6, layers: 6, time_shift: 11, time_sampler: uniform}
+        train: {steps: 10000, learning_rate: 2.0e-3, muon_rate: 5.0e-3, ema: 0.999, ema_warmup: true}
+        decodes: {mbr: {grid: {steps: [1, 10]}}, single: {tune: {time_difference: [0, 0.1, 0.2, 0.4]}}}
+  fmseq-ce-squared-error: {extends: fmseq-ce, baseline: true, model: {predict: target, rounding_weight: 1}}
+  fmseq-ce-free-embeddings: {extends: fmseq-ce, baseline: true, model: {unit_embeddings: false, rounding_weight: 1}}
+  fmseq-ce-no-shift: {extends: fmseq-ce, baseline: true, model: {time_shift: 1}}
+  fmseq-ce-no-self-condition: {extends: fmseq-ce, baseline: true, model: {self_condition: false}}
+  diffuseq-ce:  # DiffuSeq has a loss and a schedule of its own, and takes the variant's other changes.
+    extends: diffuseq
+    baseline: true
+    preset: muon
+    model: {norm: pre, convolution: true, unit_embeddings: true, encoder_layers: 2}
+    sizes: {small: {preset: small-encoder-decoder, train: {learning_rate: 0.03}}}
+
   fmseq-fast:
     method: fmseq-fast
     preset: muon
     model: {norm: pre, convolution: true}
     decodes:
-      single: {candidates: 1, steps: 4, grid: {steps: [1, 2, 4, 10]}, tune: {blank_penalty: [0, 0.5, 1]}}
+      single: {candidates: 1, steps: 1, grid: {steps: [1, 2, 4, 10]}, tune: {blank_penalty: [0, 0.5, 1]}}
       mbr: {candidates: 10, select: mbr, steps: 4, grid: {steps: [4]}, tune: single}
     sizes:
       tiny:
         decodes: {single: {grid: {steps: [1, 4]}, tune: {blank_penalty: [0]}}}
-      small: {preset: small-encoder-decoder, train: {steps: 2400}}
+      small:
+        preset: small-encoder-decoder
+        model: {layers: 3, decoder_layers: 1, unmasking: false}
+        train: {steps: 2400}
+        decodes: {single: {grid: {steps: [1]}}, mbr: {steps: 1, grid: {steps: [1]}}}
       paper:  # As many parameters as the paper's network.
         model: {layers: 4, softmax_sample: 4096}
         train: {steps: 10000, learning_rate: 2.0e-3, muon_rate: 5.0e-3, ema: 0.999, ema_warmup: true}
 
-  # From the paper's recipe to fmseq-fast: each has one change from the one before, and fmseq-fast's training time.
-  recipe-paper: {extends: fmseq, preset: cost-of-fast}
-  recipe-muon: {extends: recipe-paper, train: {optimizer: muon}}
-  recipe-alignments: {extends: recipe-glancing, model: {glancing: false}}
-  recipe-glancing: {extends: recipe-convolution, model: {convolution: false}}
-  recipe-convolution: {extends: fmseq-fast, preset: cost-of-fast, model: {softmax_sample: null}}
+  # From the paper's recipe to fmseq-ce and fmseq-fast, at equal training time.
+  recipe-muon: {extends: fmseq, preset: cost-of-fmseq, train: {optimizer: muon}}
+  recipe-tokens: {extends: recipe-muon, preset: token-flow, decodes: {single: {noise_scale: 0.3}}}
+  recipe-glancing:
+    extends: fmseq-fast
+    preset: cost-of-fmseq
+    sizes: {small: {model: {layers: 2, decoder_layers: 2, unmasking: true}}}
+
+  # The same grid of rates for our one pass and for its rivals.
+  fmseq-fast-tuned: {extends: fmseq-fast, preset: tuned-rates}
+  ctc-tuned: {extends: ctc, preset: tuned-rates}
+  transformer-tuned: {extends: transformer, preset: tuned-rates}
 
   # Further stages, which learn from a teacher's outputs for the training sources.
   fmseq-reflow:
@@ -131,12 +171,14 @@ systems:
     decodes:
       beam: {beam: 4}
       greedy: {beam: 1, length_penalty: 0}
+      fused: {beam: 4, tune: {lm_weight: [0.1, 0.2, 0.3], length_penalty: [0.6, 1.2]}}  # With the language model.
       sample: {search: sample, candidates: 10, length_penalty: 0}
       npad: {search: npad, candidates: 10, length_penalty: 0, tune: {noise: [0.1, 0.3, 1, 3]}}
       teach: {beam: 1, length_penalty: 0}  # What the distilled systems learn from.
       verified: {with_heads: true, tune: {draft: [heads, source, fmseq-fast]}}
       relaxed: {with_heads: true, tolerance: 1, tune: verified}
     sizes:
+      tiny: {decodes: {fused: {tune: {lm_weight: [0.2], length_penalty: [0.6]}}}}
       small: {preset: equal-terms}
       paper:
         preset: [base-network, base-training]
@@ -269,7 +311,8 @@ systems:
     method: ctc
     baseline: true
     decodes:
-      argmax: {}
+      search: {}
+      argmax: {lm_weight: 0}
     sizes:
       small: {preset: [equal-terms, sampled-softmax], model: {split: 2}}
       paper: {preset: long-warmup, model: {feed_forward: 4096}}

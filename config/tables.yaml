@@ -17,8 +17,6 @@ tables:
     - fmseq/mbr+steps~1
     - fmseq/mbr+steps~10
     - fmseq-fast/single+steps~1
-    - fmseq-fast/single+steps~4
-    - fmseq-fast/mbr+steps~4
   samples:  # Table 2
     - transformer/beam+candidates~3+rows~3
     - gpt2/beam+candidates~3+rows~3
@@ -27,7 +25,7 @@ tables:
     - levenshtein/edit
     - diffuseq/full+candidates~3+rows~3
     - fmseq/mbr+steps~10
-    - fmseq-fast/mbr+steps~4
+    - fmseq-fast/mbr
   steps:  # Table 3 and Figure 1
     - copy/source
     - diffuseq/full
@@ -59,7 +57,6 @@ tables:
     - fmseq/single+steps~100
     - fmseq/mbr+steps~10
     - fmseq-fast/single+steps~1
-    - fmseq-fast/single+steps~4
   ablation:  # Table 7
     - fmseq/mbr+steps~10
     - fmseq-no-partial-flow/mbr+steps~10
@@ -77,24 +74,36 @@ tables:
     - fmseq/mbr+precision~fp32+steps~10
     - fmseq/mbr+precision~bf16+steps~10
     - fmseq-full-fp32/mbr+steps~10
+  variant:
+    - fmseq-ce/single
+    - fmseq-ce/mbr
+    - fmseq-ce/single+steps~10+time_difference~0
+  variant_ablation:
+    - fmseq-ce/single+steps~10
+    - fmseq-ce-squared-error/single+steps~10
+    - fmseq-ce-free-embeddings/single+steps~10
+    - fmseq-ce-no-shift/single+steps~10
+    - fmseq-ce-no-self-condition/single+steps~10
+    - diffuseq-ce/respaced+steps~10
   recipe:
-    - recipe-paper/single+steps~10
+    - fmseq/single+steps~10
     - recipe-muon/single+steps~10
-    - recipe-alignments/single+steps~10
-    - recipe-glancing/single+steps~10
-    - recipe-convolution/single+steps~10
-    - fmseq-fast/single+steps~10
+    - recipe-tokens/single+steps~10
+    - fmseq-ce/single+steps~10
+    - recipe-glancing/single+steps~4
+    - recipe-glancing/single+steps~1
+    - fmseq-fast/single+lm_weight~0+steps~1
+    - fmseq-fast/single+steps~1
+  tuning: [transformer-tuned/beam, transformer-tuned/fused, ctc-tuned/search, fmseq-fast-tuned/single+steps~1]
   distillation:
     - fmseq/single+steps~1
     - fmseq/single+steps~10
     - fmseq-reflow/single+steps~1
     - fmseq-reflow/single+steps~10
     - fmseq-fast/single+steps~1
-    - fmseq-fast/single+steps~4
     - fmseq-fast-distilled/single+steps~1
     - transformer/beam+beam~1
     - fmseq-fast-from-transformer/single+steps~1
-    - fmseq-fast-from-transformer/single+steps~4
   nar:  # The slides' comparison. Speed-ups are over the first row.
     - transformer/beam
     - transformer/greedy
@@ -104,8 +113,7 @@ tables:
     - fmseq/single+steps~10
     - fmseq/mbr+steps~10
     - fmseq-fast/single+steps~1
-    - fmseq-fast/single+steps~4
-    - fmseq-fast/mbr+rescore~transformer+steps~4
+    - fmseq-fast/mbr+rescore~transformer
     - levenshtein
     - nat
     - nat-distilled
@@ -175,9 +183,8 @@ tables:
     - t5/greedy+precision~fp32
     - t5/greedy+draft~source+precision~fp32
     - editor/search+precision~fp32
-    - ctc/argmax+precision~fp32
+    - ctc/search+precision~fp32
     - fmseq-fast/single+precision~fp32+steps~1
-    - fmseq-fast/single+precision~fp32+steps~4
   iterations: [cmlm/mask-predict+candidates~1+iterations~4+rows~3+trace~True]
 
 # The systems or decodes in each figure.
@@ -197,14 +204,15 @@ targets:
     g2p:
       [main, samples, steps, parameterization, time_difference, speed, ablation, respacing,
        velocity, rounding, anisotropy, paths, training]
-    tatoeba: [main, samples, steps, time_difference, training, recipe, distillation]
+    tatoeba: [main, samples, steps, time_difference, training, variant, recipe, distillation]
     qqp-small: [main, samples, time_difference, training]
   sentences:
-    tatoeba: [main, samples, steps, time_difference, training, recipe, distillation]
+    tatoeba: [main, samples, steps, time_difference, training, variant, variant_ablation, recipe, distillation, tuning]
+    multi30k: [main, samples, training, variant, tuning]
     qqp-small: [main, samples, time_difference, training]
   all:
     qqp:
-      [main, samples, steps, parameterization, time_difference, speed, ablation, respacing, fast_path,
+      [main, samples, steps, parameterization, time_difference, speed, ablation, respacing, fast_path, variant,
        velocity, rounding, anisotropy, paths, training]
     quasar-t: [main, samples, parameterization, anisotropy, training]
     wiki-auto: [main, samples, parameterization, anisotropy, training]

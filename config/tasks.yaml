@@ -36,14 +36,19 @@ tasks:
             model: {width: 192, layers: 3, feed_forward: 384, dropout: 0.15}
             train: {steps: 5000, learning_rate: 5.0e-3, muon_rate: 5.0e-3, weight_decay: 0.1, ema: 0.998}
   tatoeba:
-    preset: [benchmark, half-as-long]
+    preset: translation
     data: {corpus: tatoeba}
-    size: small
-    tokenizer: {kind: sentencepiece, size: 4000}
-    model: {embedding: 64}
     baselines:
       [diffuseq, flowseq-hu, transformer, transformer-plain, transformer-shallow, levenshtein,
-       nat, cmlm, lanmt, ctc, mdlm, nat-distilled, cmlm-distilled, lanmt-distilled, ctc-distilled]
+       nat, cmlm, lanmt, ctc, mdlm, nat-distilled, cmlm-distilled, lanmt-distilled, ctc-distilled,
+       fmseq-ce, fmseq-ce-squared-error, fmseq-ce-free-embeddings, fmseq-ce-no-shift, fmseq-ce-no-self-condition,
+       diffuseq-ce, fmseq-fast-tuned, ctc-tuned, transformer-tuned]
+  multi30k:
+    preset: translation
+    data: {corpus: multi30k}
+    train: {batch_size: 64}  # Its sentences are twice as long as tatoeba's.
+    baselines:
+      [transformer, transformer-plain, transformer-shallow, ctc, fmseq-ce, fmseq-fast-tuned, ctc-tuned, transformer-tuned]
   qqp-small:
     preset: benchmark
     data: {corpus: qqp}

@@ -38,7 +38,18 @@ tables:
   recipe:
     title: The recipe
     text: >-
-      Test split: from the paper's recipe to fmseq-fast, one change a row, at equal training cost.
+      Test split: from the paper's recipe to fmseq-ce, and from a masked flow to fmseq-fast, at equal training cost.
+  variant:
+    title: The variant fmseq-ce
+    text: >-
+      Test split. This is not the paper's recipe: it has a cross-entropy loss, unit embeddings, more training at high
+      noise, an encoder and a predicted length.
+  variant_ablation:
+    title: Ablations of the variant fmseq-ce
+    text: Test split. The variant, then without one of its parts, and DiffuSeq with those of its changes that apply.
+  tuning:
+    title: Tuned learning rates
+    text: Test split. The validation split chose each system's two rates from the same grid.
   distillation:
     title: Distillation
     text: >-

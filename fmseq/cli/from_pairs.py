@@ -27,7 +27,16 @@ from fmseq.experiment.loading import built_in
 from fmseq.experiment.plan import Plan
 from fmseq.inference.export_folder import CONFIG as EXPORT_CONFIG
 from fmseq.inference.generator import Generator
-from fmseq.inference.model_folder import CONFIG, FILES, METRICS_LOG, ModelConfig, copy_files, is_sound, read_config
+from fmseq.inference.model_folder import (
+    CONFIG,
+    FILES,
+    METRICS_LOG,
+    NGRAMS,
+    ModelConfig,
+    copy_files,
+    is_sound,
+    read_config,
+)
 from fmseq.methods.registry import method_class
 from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.outputs import Output
@@ -202,7 +211,7 @@ def _require_free(folder: Path, key: str, trained: Path) -> None:
         raise UserError(f"{folder}: holds a model of other pairs or settings; name another folder")
     if (folder / EVENTS).is_file():
         raise UserError(f"{folder / EVENTS}: is in the way of the training's events; move it, or name another folder")
-    for name in (*FILES, METRICS_LOG):
+    for name in (*FILES, NGRAMS, METRICS_LOG):
         path, ours = folder / name, trained / name
         if os.path.lexists(path) and not (ours.is_file() and path.is_file() and checksum(path) == checksum(ours)):
             raise UserError(f"{path}: is in the way of the model's own {name}; move it, or name another folder")

@@ -65,6 +65,7 @@ from fmseq.methods.registry import users_code_of
 from fmseq.methods.settings import BUILT_IN
 from fmseq.metrics.definitions import behaviour
 from fmseq.metrics.own import metric_file
+from fmseq.sampling.settings import PrefixSearchDecoding
 from fmseq.training.run_folder import CHECKPOINT, FINAL, RUN, Run, changed_values
 from fmseq.training.specs import LOCAL, NetworkSpec, TrainSpec, ValidationSpec
 
@@ -75,7 +76,7 @@ DECODE_FOLDER = "{task}/decodes/{system}/{split}/{setting}"
 MOST_SHARDS = 64
 FEWEST_SHARD_ROWS = 100
 # A new main metric marks the weights that the old one chose, and trains nothing.
-METRIC_KEYS = {"validation.metric", "teaching.metric"}
+METRIC_KEYS = {"validation.metric", "teaching.metric", "search_metric"}
 SPLIT_NAMES = {"train": "the training pairs", "valid": "the validation pairs", "test": "the test pairs"}
 
 
@@ -464,7 +465,7 @@ class Train(ModelJob):
         if teaching:
             earlier += teaching.models()
             inputs |= in_force.solver_inputs(self.plan, teaching.row)
-        if not ((validation and validation.count) or (teaching and teaching.tuning)):
+        if not ((validation and validation.count) or (teaching and teaching.tuning) or self._tunes_its_search()):
             del inputs[SPLIT_NAMES["valid"]]
         return inputs | {f"the model of {job.system}": job.content for job in earlier}
 
@@ -477,6 +478,7 @@ class Train(ModelJob):
             trains=recipe.trains,
             normalizer=self.plan.task(self.task).normalizer,
             validation=self._validation(),
+            search_metric=self._metric() if self._tunes_its_search() else None,
             cost_of=self.cost_of and in_force.cost_spec(self.plan, self.task, self.cost_of.system),
             init=recipe.init if self.start or not recipe.init else LOCAL,
             inherited=sorted(key for key, value in network.model.items() if (key, value) in start_settings.items()),
@@ -499,6 +501,13 @@ class Train(ModelJob):
             metric=self._metric(),
             metric_set=self.data.data.metrics,
         )
+
+    def _tunes_its_search(self) -> bool:
+        """Planning does not import a user's method, which may be a subclass of one that searches."""
+        method = BUILT_IN.get(self.recipe.method)
+        if not method:
+            return self.recipe.trains and self.network.model.get("ngram_order") != 0
+        return issubclass(method.Decoding, PrefixSearchDecoding) and bool(self.network.model["ngram_order"])
 
     def _metric(self) -> str:
         name = self.plan.metric_name(self.task)

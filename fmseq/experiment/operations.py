@@ -91,6 +91,8 @@ def is_counted(method: str) -> bool:
 
 
 def _canvas(shape: Shape, rounds_in_training: bool, rounds_each_step: bool) -> Operations:
+    if shape.settings.get("encoder_layers"):
+        return _encoder_denoiser(shape)
     lengths, embedding, width = shape.lengths, shape.size("embedding", 128), shape.width
     positions = shape.size("max_length", 128)
     if shape.settings.get("canvas") != "full":
@@ -115,6 +117,25 @@ def _canvas(shape: Shape, rounds_in_training: bool, rounds_each_step: bool) -> O
         return float(settings.get("candidates", 1) * (steps * forward + roundings * window * rounding))
 
     return Operations(shape.layers * shape.layer_weights + projections + shape.vocabulary * embedding, train, decode)
+
+
+def _encoder_denoiser(shape: Shape) -> Operations:
+    """Each estimate takes a softmax over the vocabulary, and then the mean embedding under it."""
+    layers = {"layers": shape.settings["encoder_layers"], "decoder_layers": shape.layers}
+    shape = replace(shape, settings=shape.settings | layers)
+    target = shape.lengths.target
+    embedding = shape.size("embedding", 128)
+    decoder = shape.decoder(target) + 2 * target * 3 * embedding * shape.width
+    head = 2 * target * embedding * shape.vocabulary
+    train = WITH_BACKWARD * (shape.source_side() + decoder + head)
+    if shape.settings.get("self_condition"):
+        train += shape.size("self_condition_rate", 0) * (decoder + 2 * head)
+
+    def decode(settings: Json) -> float:
+        candidate = settings.get("steps", 1) * (decoder + 2 * head) + head
+        return float(shape.source_side() + settings.get("candidates", 1) * candidate)
+
+    return Operations(shape.encoder_decoder_parameters + shape.vocabulary * embedding, PADDING * train, decode)
 
 
 def _one_pass(shape: Shape, positions: float | None = None) -> Operations:
@@ -143,9 +164,11 @@ def _transformer(shape: Shape) -> Operations:
 
 
 def _fmseq_fast(shape: Shape) -> Operations:
-    """Training begins with a pass without gradient, which finds the alignment."""
+    """With `unmasking`, training begins with a pass without gradient, which finds the alignment."""
     frames = shape.size("stretch", 1) * shape.lengths.window + 0.5
     once = _one_pass(shape, frames)
+    if not shape.settings.get("unmasking", True):
+        return once
     return Operations(once.parameters, once.train + shape.decoder(frames) + shape.logits(frames, True), once.decode)
 
 

@@ -121,7 +121,7 @@ def local_vocabulary(settings: TokenizerSettings) -> Path | None:
 
 
 def model_folder_hash(plan: Plan, folder: str) -> str:
-    paths = [Path(folder).expanduser() / name for name in model_folder.FILES]
+    paths = [Path(folder).expanduser() / name for name in (*model_folder.FILES, model_folder.NGRAMS)]
     return fingerprint([plan.checksum(path) for path in paths if path.is_file()])
 
 

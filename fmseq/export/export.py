@@ -26,8 +26,9 @@ from fmseq.inference.runtime.sampler import Arrays
 from fmseq.methods.common.autoregressive import Autoregressive
 from fmseq.methods.common.base import Method
 from fmseq.methods.registry import BUILT_IN
+from fmseq.methods.settings import TransformerDecoding
 from fmseq.sampling.flow import require_euler
-from fmseq.sampling.settings import HEADS, SOURCE
+from fmseq.sampling.settings import HEADS, SOURCE, PrefixSearchDecoding
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +101,8 @@ def write(generator: Generator, folder: Path, options: Options) -> Json:
     max_new_tokens = getattr(settings, "max_new_tokens", None)
     if settings.rescore or getattr(settings, "search", "beam") != "beam" or settings.precision != "fp32":
         raise UserError("an exported folder cannot `rescore`, has no `search` but beam, and takes no `precision`")
+    if isinstance(settings, TransformerDecoding) and settings.lm_weight:
+        raise UserError("lm_weight: a Transformer is exported without its language model")
     if draft and options.format == "ctranslate2":
         raise UserError("CTranslate2 checks no drafts; leave out --draft, or export for ONNX Runtime")
 
@@ -118,12 +121,14 @@ def write(generator: Generator, folder: Path, options: Options) -> Json:
         (folder / DRAFTER).mkdir()
         write(generator.helper(draft), folder / DRAFTER, Options("onnx", options.is_int8))
         default["draft"] = DRAFTER
+    language_model = method.language_model if issubclass(settings_class, PrefixSearchDecoding) else None
     config = ExportConfig(
         method=name,
         precision="int8" if options.is_int8 else "fp32",
         source_limit=method.source_limit,
         shapes=graphs.shapes,
         decode=validate(settings_class, default, "decode settings").model_dump(),
+        search=language_model and language_model.save(folder),
         metric=model.config.metric,
         metric_set=model.config.metric_set,
     )
@@ -142,8 +147,8 @@ def _default_decode(method: Method, changes: Json) -> Json:
         decode |= {"beam": 1, "length_penalty": 0}
         if changes.get("draft"):
             decode["draft_tokens"] = DRAFT_TOKENS
-        if "search" in method.Decoding.model_fields:
-            decode["search"] = "beam"
+        if issubclass(method.Decoding, TransformerDecoding):
+            decode |= {"search": "beam", "lm_weight": 0}
     return decode | changes
 
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fmseq.core.errors import UserError
 from fmseq.data.batches import Tokens
 from fmseq.export import layers
-from fmseq.export.graph import BOOL, FLOAT, INT32, INT64, Graph, traced
+from fmseq.export.graph import BOOL, FLOAT, INT32, INT64, Graph, Value, traced
 from fmseq.export.layers import Memory, Stack
 from fmseq.inference.export_folder import Shapes
 from fmseq.methods.common.base import Method
@@ -17,6 +18,7 @@ from fmseq.methods.ctc import Ctc
 from fmseq.methods.editor import Editor
 from fmseq.methods.fmseq import FMSeq
 from fmseq.methods.fmseq_fast import FastFlow
+from fmseq.nn.denoiser import Denoiser
 from fmseq.nn.frames import SPREAD
 from fmseq.sampling.editing import LABELS_TRIED
 
@@ -56,21 +58,27 @@ def fast_flow(method: FastFlow) -> Graphs:
     is_near = graph.op("And", graph.op("Greater", scores, -40.0), graph.op("LessOrEqual", token, last_token))
     weights = graph.op("Softmax", graph.op("Where", is_near, scores, layers.MASKED))
     copied = graph.op("MatMul", weights, graph.apply(network.copy, states))
-    graph.output(
-        "frames", graph.op("Add", copied, layers.two_sided_positions(graph, mask, max(lengths), network.width))
-    )
-    memory.add_outputs(graph)
+    frames = graph.op("Add", copied, layers.two_sided_positions(graph, mask, max(lengths), network.width))
+    written = _shortlist(method)
+    shapes = Shapes(sampler="unmasking", marks=_bos_eos(method), lengths=lengths, written=written.tolist())
 
+    def add_decoder(graph: Graph, inputs: Value, mask: Value, memory: Memory) -> None:
+        states = Stack(graph, mask, memory).run(network.decoder.layers, network.decoder.norm, inputs)
+        graph.output("logits", graph.linear(states, network.embedding[written], method.head.bias[written]))
+
+    if not settings.unmasking:  # Every frame stays masked, so one graph does it all.
+        add_decoder(
+            graph, graph.op("Add", frames, network.embed_tokens(torch.tensor(method.vocabulary.mask))), mask, memory
+        )
+        return Graphs({"model": graph.model()}, shapes)
+
+    graph.output("frames", frames)
+    memory.add_outputs(graph)
     decoder = Graph()
     memory = Memory.inputs(decoder, len(network.decoder.layers), settings.heads, network.width // settings.heads)
     tokens = layers.embed(decoder, network, decoder.input("tokens", INT64, "rows", "length"))
     states = decoder.op("Add", decoder.input("frames", FLOAT, "rows", "length", network.width), tokens)
-    states = Stack(decoder, decoder.input("mask", INT32, "rows", "length"), memory).run(
-        network.decoder.layers, network.decoder.norm, states
-    )
-    written = _shortlist(method)
-    decoder.output("logits", decoder.linear(states, network.embedding[written], method.head.bias[written]))
-    shapes = Shapes(sampler="unmasking", marks=_bos_eos(method), lengths=lengths, written=written.tolist())
+    add_decoder(decoder, states, decoder.input("mask", INT32, "rows", "length"), memory)
     return Graphs({"encoder": graph.model(), "decoder": decoder.model()}, shapes)
 
 
@@ -98,6 +106,12 @@ def flow(method: FMSeq) -> Graphs:
     """`times` holds the state's time and the network's time input."""
     network = method.network
     settings = method.settings
+    is_variant = settings.predict == "tokens" or settings.unit_embeddings or settings.time_shift != 1
+    if is_variant or not isinstance(network, Denoiser):
+        raise UserError(
+            "fmseq cannot be exported with `predict: tokens`, `unit_embeddings`, `time_shift` or `encoder_layers`, "
+            "which fmseq-ce has. To ship a model, train fmseq-fast"
+        )
     graph = Graph()
     source = graph.op("Gather", method.embedding.weight, graph.input("source", INT64, "rows", "length"))
     is_target = graph.input("is_target", BOOL, "rows", "length", 1)

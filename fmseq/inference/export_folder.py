@@ -10,6 +10,7 @@ from fmseq.core.errors import UserError
 from fmseq.core.files import Json, has_checksum
 from fmseq.core.records import Record
 from fmseq.core.settings import MetricName, Units
+from fmseq.sampling.language_model import SearchWeights
 
 # `config.json` and `tokenizer.json` are left to the other libraries that read such a folder.
 CONFIG = "fmseq.json"
@@ -47,6 +48,8 @@ class ExportConfig(Record):
     source_limit: int
     shapes: Shapes
     decode: Json
+    search: SearchWeights | None = None
+    """None if the export has no language model."""
     metric: MetricName
     metric_set: Units = "unicode"
     checksums: dict[str, str] = {}

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -25,10 +25,17 @@ from fmseq.methods.registry import BUILT_IN
 from fmseq.metrics.outputs import TextCandidate
 from fmseq.nn.draft_heads import DraftHeads
 from fmseq.nn.noise import Noise
+from fmseq.sampling.prefix_search import Lattice
 from fmseq.sampling.settings import HEADS, HEADS_SUFFIX, DecodeSettings, LimitedDecoding
 
-# Each text's candidates, by the text's index.
-Decoded = dict[int, list[TextCandidate]]
+Result = TypeVar("Result")
+# Runs a batch, and returns its texts' results by their indices.
+Batch = Callable[[], dict[int, Result]]
+
+
+def _in_order(batches: list[Batch[Result]]) -> list[Result]:
+    results = {row: result for batch in batches for row, result in batch().items()}
+    return [results[row] for row in range(len(results))]
 
 
 @cache
@@ -78,13 +85,27 @@ class Generator(TextGenerator):
         return heads
 
     def candidates(self, texts: Sequence[str], settings: DecodeSettings) -> list[list[TextCandidate]]:
-        decoded: Decoded = {}
-        for batch in self.batches(texts, settings):
-            decoded |= batch()
-        return [decoded[row] for row in range(len(texts))]
+        return _in_order(self.batches(texts, settings))
 
-    def batches(self, texts: Sequence[str], settings: DecodeSettings) -> list[Callable[[], Decoded]]:
+    def lattices(self, texts: Sequence[str], settings: DecodeSettings) -> list[Lattice]:
+        """What the prefix search would be given for each text."""
+
+        def predict(texts: list[str], sources: Sources, hardware: Hardware) -> list[Lattice]:
+            with hardware.autocast():
+                return self.model.method.lattices(sources, settings)
+
+        return _in_order(self._batches(texts, settings, predict))
+
+    def batches(self, texts: Sequence[str], settings: DecodeSettings) -> list[Batch[list[TextCandidate]]]:
         """The work, in batches of similar length that run when they are called."""
+        return self._batches(texts, settings, partial(self._decode, settings))
+
+    def _batches(
+        self,
+        texts: Sequence[str],
+        settings: DecodeSettings,
+        work: Callable[[list[str], Sources, Hardware], list[Result]],
+    ) -> list[Batch[Result]]:
         hardware = Hardware.detect(settings.precision, self.runtime)
         method = self.model.method
         parameter = next(method.parameters(), None)
@@ -98,12 +119,14 @@ class Generator(TextGenerator):
         uses_inference_mode = hardware.device.type == "cpu" and self.model.config.method in BUILT_IN
 
         @torch.inference_mode() if uses_inference_mode else torch.no_grad()
-        def run(rows: list[int]) -> Decoded:
-            results = self._decode([texts[row] for row in rows], [encoded[row] for row in rows], settings, hardware)
-            return dict(zip(rows, results, strict=True))
+        def run(rows: list[int]) -> dict[int, Result]:
+            batch = [texts[row] for row in rows]
+            tokens = self.model.sources(batch, [encoded[row] for row in rows], hardware.device)
+            sources = Sources(list(map(self.tokenizer.clean_source, batch)), tokens)
+            return dict(zip(rows, work(batch, sources, hardware), strict=True))
 
-        def run_in_parts(rows: list[int]) -> Decoded:
-            return {row: candidates for part in in_parts_that_fit(run, rows) for row, candidates in part.items()}
+        def run_in_parts(rows: list[int]) -> dict[int, Result]:
+            return {row: result for part in in_parts_that_fit(run, rows) for row, result in part.items()}
 
         if len(texts) == 1:
             return [partial(run_in_parts, [0])]
@@ -111,13 +134,12 @@ class Generator(TextGenerator):
         return [partial(run_in_parts, rows.tolist()) for rows in micro_batches(positions, hardware.pass_positions)]
 
     def _decode(
-        self, texts: list[str], encoded: list[list[int]], settings: DecodeSettings, hardware: Hardware
+        self, settings: DecodeSettings, texts: list[str], sources: Sources, hardware: Hardware
     ) -> list[list[TextCandidate]]:
         """Decode one batch."""
         method = self.model.method
         count = settings.candidates
-        tokens = self.model.sources(texts, encoded, hardware.device)
-        sources = Sources(list(map(self.tokenizer.clean_source, texts)), tokens)
+        tokens = sources.tokens
         noise = Noise.for_sentences(settings.seed, sources.texts, count, hardware.device)
         with hardware.autocast():
             if speculative := Speculative.around(self, settings):

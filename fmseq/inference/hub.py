@@ -10,7 +10,7 @@ from fmseq.inference.export_folder import is_exported, method_of
 from fmseq.methods.registry import BUILT_IN
 
 # Data only. CTranslate2's `model.bin` is its own format, not a pickle.
-DOWNLOADED = ["*.json", "*.onnx", "*.safetensors", "model.bin"]
+DOWNLOADED = ["*.json", "*.npz", "*.onnx", "*.safetensors", "model.bin"]
 
 
 def locate(name: str | os.PathLike[str]) -> Path:

@@ -13,9 +13,10 @@ from fmseq.core.files import Json, atomic, checksum
 from fmseq.core.settings import merge, validate
 from fmseq.data.batches import Tokens
 from fmseq.data.tokenizers import Tokenizer
-from fmseq.inference.model_folder import CONFIG, FILES, TOKENIZER, WEIGHTS, ModelConfig, verify
+from fmseq.inference.model_folder import CONFIG, FILES, NGRAMS, TOKENIZER, WEIGHTS, ModelConfig, verify
 from fmseq.methods.common.base import Method
 from fmseq.methods.registry import BUILT_IN, method_class, method_file
+from fmseq.sampling.language_model import LanguageModel
 from fmseq.sampling.settings import DecodeSettings, users_solver
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ class Model:
             safetensors.torch.load_model(model.method, folder / WEIGHTS)
         except RuntimeError:
             raise UserError(f"{folder / WEIGHTS}: damaged, or not the weights that {CONFIG} describes") from None
+        if config.search:
+            model.method.language_model = LanguageModel.load(folder, config.search)
         return cls(model.method.eval(), model.tokenizer, config)
 
     def save(self, folder: Path) -> None:
@@ -62,7 +65,11 @@ class Model:
         with atomic(folder / WEIGHTS) as scratch:
             scratch.write_bytes(safetensors.torch.save(_untied(self.method)))
         self.tokenizer.save(folder)
-        checksums = {name: checksum(folder / name) for name in (TOKENIZER, WEIGHTS)}
+        names = [TOKENIZER, WEIGHTS]
+        if language_model := self.method.language_model:
+            self.config = self.config.replace(search=language_model.save(folder))
+            names.append(NGRAMS)
+        checksums = {name: checksum(folder / name) for name in names}
         self.config = self.config.replace(parameters=self.parameters, checksums=checksums)
         self.config.write(folder / CONFIG)
 

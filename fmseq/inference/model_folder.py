@@ -9,9 +9,12 @@ from fmseq.core.errors import UserError
 from fmseq.core.files import Json, atomic, has_checksum
 from fmseq.core.records import Record
 from fmseq.core.settings import MetricName, Units
+from fmseq.sampling import ngrams
+from fmseq.sampling.language_model import SearchWeights
 
 CONFIG, TOKENIZER, WEIGHTS = FILES = "config.json", "tokenizer.json", "model.safetensors"
 METRICS_LOG = "metrics.jsonl"
+NGRAMS = ngrams.FILE
 
 
 class ModelConfig(Record):
@@ -21,6 +24,8 @@ class ModelConfig(Record):
     model: Json
     decode: Json = {}
     """The settings that `generate` takes unless it is given others."""
+    search: SearchWeights | None = None
+    """None if the model has no language model."""
     metric: MetricName = "bleu"
     """By which MBR chooses, and by which the weights and the decode were chosen."""
     metric_set: Units = "unicode"
@@ -66,7 +71,9 @@ def verify(folder: Path, largest: float = float("inf")) -> ModelConfig:
         safetensors.safe_open(folder / WEIGHTS, "numpy")
     except safetensors.SafetensorError:
         raise UserError(f"{folder / WEIGHTS}: damaged: it is cut short, or is no safetensors file") from None
-    for path in (folder / name for name in (TOKENIZER, WEIGHTS) if name in config.checksums):
+    for path in (folder / name for name in (TOKENIZER, WEIGHTS, NGRAMS) if name in config.checksums):
+        if not path.is_file():
+            raise UserError(f"{folder}: not a whole model folder, as there is no file {path}")
         if path.stat().st_size <= largest and not has_checksum(path, config.checksums[path.name]):
             raise UserError(
                 f"{path}: damaged, as its checksum is not the one in {CONFIG}. Copy the folder again, or in a "
@@ -85,7 +92,7 @@ def is_sound(folder: Path, largest: float = float("inf")) -> bool:
 def copy_files(source: Path, target: Path) -> None:
     """Copy the model's own files but `config.json`, which is removed. The caller writes it last."""
     (target / CONFIG).unlink(missing_ok=True)
-    for name in (TOKENIZER, WEIGHTS, METRICS_LOG):
+    for name in (TOKENIZER, WEIGHTS, NGRAMS, METRICS_LOG):
         if (source / name).is_file():
             with atomic(target / name) as scratch:
                 shutil.copyfile(source / name, scratch)

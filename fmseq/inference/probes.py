@@ -93,7 +93,7 @@ def paths(generator: Generator, settings: DecodeSettings, sources: Sequence[str]
     tokenizer = generator.model.tokenizer
     device = method.embedding.weight.device
     texts = list(sources[:PATH_ROWS])
-    layout = method.canvas.lay_out(Tokens.of(tokenizer.encode(texts + texts[:1] * PATHS_DRAWN), device))
+    layout = method.lay_out(Tokens.of(tokenizer.encode(texts + texts[:1] * PATHS_DRAWN), device))
     normalized = list(map(tokenizer.clean_source, texts))
     rows_noise = Noise.for_sentences(settings.seed, normalized, 1, device)
     drawn_noise = Noise.for_sentences(settings.seed, normalized[:1], PATHS_DRAWN, device)
@@ -153,5 +153,5 @@ def _laid_out(model: Model, pairs: Sequence[Pair]) -> tuple[FlowMatching, Layout
     device = Hardware.detect().device
     sources, targets = zip(*pairs, strict=True)
     encoded = model.tokenizer.encode(sources), model.tokenizer.encode(targets, target=True)
-    layout = method.canvas.lay_out(*(Tokens.of(side, device) for side in encoded))
+    layout = method.lay_out(Tokens.of(encoded[0], device), Tokens.of(encoded[1], device))
     return method, layout, method.gaussian(layout, Noise.for_sentences(0, sources, 1, device))

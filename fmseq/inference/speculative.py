@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fmseq.inference.generating import TextGenerator
 from fmseq.sampling.candidate import Candidate
 from fmseq.sampling.limits import OutputLimits
-from fmseq.sampling.settings import HEADS, SOURCE, DecodeSettings, SpeculativeDecoding
+from fmseq.sampling.settings import HEADS, SOURCE, DecodeSettings, PrefixSearchDecoding, SpeculativeDecoding
 from fmseq.sampling.speculative import TargetModel, speculative_search
 
 
@@ -52,5 +52,7 @@ class Speculative:
             "precision": self.settings.precision,
             "seed": self.settings.seed,
         }
+        if drafter.config.search and issubclass(drafter.settings_class, PrefixSearchDecoding):
+            del values["beam"]  # The search takes no pass, and its text is the better draft.
         known = drafter.settings_class.model_fields
         return drafter.decoding({key: value for key, value in values.items() if key in known})

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from fmseq.core.files import Json
-from fmseq.data.batches import Batch, Tokens
+from fmseq.core.transfers import Packing
+from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.methods.common import alignments
 from fmseq.methods.common.base import Candidate, Context, Sources
@@ -18,6 +19,8 @@ from fmseq.methods.settings import LARGEST_SPLIT, CtcSettings
 from fmseq.nn.encoder_decoder import EncoderDecoder
 from fmseq.nn.noise import Noise
 from fmseq.sampling import ctc
+from fmseq.sampling.language_model import in_force
+from fmseq.sampling.prefix_search import Lattice
 from fmseq.sampling.settings import CtcDecoding
 
 log = logging.getLogger(__name__)
@@ -80,9 +83,17 @@ class Ctc(Tokenwise):
         return {"alignment": self.per_token(costs * fits)}
 
     def generate(self, sources: Sources, settings: CtcDecoding, noise: Noise) -> list[Candidate]:
+        if language_model := in_force(self.language_model, settings.lm_weight, settings.token_bonus):
+            return ctc.search(self.lattices(sources, settings), language_model, settings)
         states, frames = self._states(sources.tokens)
         log_probs = self.mask_special(self.network.logits(states)).log_softmax(-1)
         return ctc.sample(log_probs, frames, self.vocabulary.blank, noise.keys, settings.temperature)
+
+    def lattices(self, sources: Sources, settings: CtcDecoding) -> list[Lattice]:
+        frames = self.with_bos_eos(sources.tokens).host.lengths * self.settings.split
+        states = Packing.of(length_mask(frames), sources.tokens.device).pack(self._states(sources.tokens)[0])
+        log_probs = self.mask_special(self.network.logits(states)).log_softmax(-1)
+        return ctc.lattices(log_probs, frames.tolist(), self.vocabulary.blank, settings)
 
     def _fits(self, batch: Batch) -> Tensor:
         frames = self.with_bos_eos(batch.source).lengths * self.settings.split

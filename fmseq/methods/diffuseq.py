@@ -30,7 +30,7 @@ class DiffuSeq(Denoising):
 
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
         """The diffusion, rounding and prior terms, each a mean over the whole canvas, source and padding included."""
-        layout = self.canvas.lay_out(batch.source, batch.target)
+        layout = self.lay_out(batch.source, batch.target)
         index, weight = self.timesteps.draw(context.noise.uniform("time"))
         clean = self.embedding(layout.ids)
         start = clean + math.sqrt(1 - signal()[0]) * self.gaussian(layout, context.noise, "start")
@@ -45,7 +45,7 @@ class DiffuSeq(Denoising):
         }
         self.note_loss(context, index / TIMESTEPS, terms)
         context.notes["timestep"] = index
-        return {name: weight * term for name, term in terms.items()}
+        return {name: weight * term for name, term in terms.items()} | self.length_loss(layout)
 
     def after_step(self, notes: dict[str, Tensor]) -> None:
         super().after_step(notes)

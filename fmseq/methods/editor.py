@@ -29,8 +29,11 @@ from fmseq.nn.noise import Noise
 from fmseq.nn.pretrained import ENCODER, attention_mask, build_network, read_architecture
 from fmseq.nn.sampled_softmax import IMPOSSIBLE
 from fmseq.nn.stacks import Encoder, add_positions
+from fmseq.sampling import ctc
 from fmseq.sampling.editing import BLANK, CHANGES, KEEP, LABELS_TRIED, UNWRITABLE, WRITTEN, Editing, kept, writable
 from fmseq.sampling.insertions import frames_for
+from fmseq.sampling.language_model import in_force
+from fmseq.sampling.prefix_search import Lattice
 from fmseq.sampling.settings import EditorDecoding
 
 log = logging.getLogger(__name__)
@@ -155,16 +158,24 @@ class Editor(Tokenwise):
         return {"alignment": self.per_token(costs * fits)}
 
     def generate(self, sources: Sources, settings: EditorDecoding, noise: Noise) -> list[Candidate]:
+        if language_model := in_force(self.language_model, settings.lm_weight, settings.token_bonus):
+            return ctc.search(self.lattices(sources, settings), language_model, settings)
+        source, packing, log_probs = self._predict(sources, settings)
+        by_frame = packing.unpack(log_probs).flatten(1, 2) if settings.candidates > 1 else None
+        return self._editing.candidates(source, _top(log_probs, packing), by_frame, noise.keys, settings.beam)
+
+    def lattices(self, sources: Sources, settings: EditorDecoding) -> list[Lattice]:
+        source, packing, log_probs = self._predict(sources, settings)
+        return self._editing.lattices(source, _top(log_probs, packing), settings.beam)
+
+    def _predict(self, sources: Sources, settings: EditorDecoding) -> tuple[list[list[int]], Packing, Tensor]:
+        """The sources with their special tokens, the packing of those tokens, and their frames' log-probabilities."""
         source = self.with_special_tokens(sources.tokens, self.special_tokens)
         packing = Packing.of(source.host.visible, source.device)
         logits = self.logits(source, packing.pack)
         logits[..., BLANK] -= settings.blank_penalty
         logits[..., KEEP] += settings.keep_bonus
-        log_probs = (logits + self.unwritable()).log_softmax(-1)
-        tried = min(settings.beam, LABELS_TRIED)
-        scores, labels = (packing.unpack(values).flatten(1, 2) for values in log_probs.topk(tried, -1))
-        by_frame = packing.unpack(log_probs).flatten(1, 2) if settings.candidates > 1 else None
-        return self._editing.candidates(source.tolist(), (scores, labels), by_frame, noise.keys, settings.beam)
+        return source.tolist(), packing, (logits + self.unwritable()).log_softmax(-1)
 
     def unwritable(self) -> Tensor:
         """What to add to the logits, so that no label without a text is chosen."""
@@ -210,6 +221,12 @@ class Editor(Tokenwise):
         cannot_keep = pack(is_special)[..., None] | (torch.arange(self.settings.frames, device=visible.device) > 0)
         label = torch.arange(len(self.bias), device=visible.device)
         return logits + IMPOSSIBLE * cannot_keep[..., None] * ((label >= KEEP) & (label < UNWRITABLE))
+
+
+def _top(log_probs: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
+    """The best labels' log-probabilities and the labels, each (sources, frames, tried)."""
+    scores, labels = (packing.unpack(values).flatten(1, 2) for values in log_probs.topk(LABELS_TRIED, -1))
+    return scores, labels
 
 
 def _without_style(ids: Tensor, vocabulary: Vocabulary) -> Tensor:

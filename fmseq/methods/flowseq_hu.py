@@ -24,7 +24,7 @@ class FlowSeq(FlowMatching):
     Decoding = StepsDecoding
 
     def loss(self, batch: Batch, context: Context) -> dict[str, Tensor]:
-        layout = self.canvas.lay_out(batch.source, batch.target)
+        layout = self.lay_out(batch.source, batch.target)
         clean = self.embedding(layout.ids)
         noise = self.gaussian(layout, context.start)
         time = (1 - MIN_TIME) * context.noise.uniform("time")
@@ -35,7 +35,7 @@ class FlowSeq(FlowMatching):
             "anchor": self.head_loss(layout, flow.data_from_velocity(state, -velocity, time), layout.host.window),
         }
         self.note_loss(context, time, terms)
-        return terms
+        return terms | self.length_loss(layout)
 
     def estimate(self, layout: Layout, y_t: Tensor, t: Tensor) -> Tensor:
         return flow.data_from_velocity(y_t, -self._velocity(layout, self.embedding(layout.ids), y_t, t), t)

@@ -1,4 +1,7 @@
-"""`fmseq-fast`: a discrete flow from masked frames to a CTC alignment of the target. See docs/methods.md for why."""
+"""`fmseq-fast`: one pass from masked frames to a CTC alignment, searched with a language model.
+
+With `unmasking` it is a discrete flow, whose further steps reveal the frames. See docs/methods.md for why.
+"""
 
 from collections.abc import Iterable
 
@@ -6,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fmseq.core.transfers import upload
-from fmseq.data.batches import Batch, Tokens
+from fmseq.core.transfers import Packing, upload
+from fmseq.data.batches import Batch, Tokens, length_mask
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.methods.common import alignments
 from fmseq.methods.common.base import Candidate, Context, Sources
@@ -17,7 +20,9 @@ from fmseq.methods.settings import FastSettings
 from fmseq.nn.frames import FrameNetwork, Frames
 from fmseq.nn.noise import Noise
 from fmseq.nn.sampled_softmax import IMPOSSIBLE, SampledSoftmax
-from fmseq.sampling import unmasking
+from fmseq.sampling import ctc, unmasking
+from fmseq.sampling.language_model import in_force
+from fmseq.sampling.prefix_search import Lattice
 from fmseq.sampling.settings import FastDecoding
 
 COVERAGE = 0.99
@@ -66,7 +71,9 @@ class FastFlow(Tokenwise):
         def predict(state: Tensor) -> Tensor:
             return self.head.log_probs(self.network(frames, state), self.network.embedding, classes, draws)
 
-        masked = torch.full_like(frames.visible, self.vocabulary.mask, dtype=torch.long)
+        masked = self._masked(frames)
+        if not self.settings.unmasking:
+            return {"alignment": self.per_token(alignments.negative_log_likelihood(predict(masked), counts, labels))}
         with torch.no_grad():
             first = predict(masked)
             path = alignments.best_alignment(first, counts, labels)
@@ -81,17 +88,36 @@ class FastFlow(Tokenwise):
         return {"alignment": self.per_token(alignments.negative_log_likelihood(log_probs, counts, labels))}
 
     def generate(self, sources: Sources, settings: FastDecoding, noise: Noise) -> list[Candidate]:
-        blank = self.vocabulary.blank
+        if not self.settings.unmasking:
+            settings = settings.model_copy(update={"steps": 1})
+        language_model = in_force(self.language_model, settings.lm_weight, settings.token_bonus)
+        if language_model and settings.can_search:
+            return ctc.search(self.lattices(sources, settings), language_model, settings)
         counts = self.frame_counts(sources.tokens.host.lengths)
         frames = self._frames(sources.tokens, counts)
 
         def predict(rows: Tensor | None, tokens: Tensor, places: Tensor) -> Tensor:
             states = self.network(frames if rows is None else frames.take(rows), tokens)
-            logits = self.head.logits(states.flatten(0, 1).index_select(0, places), self.network.embedding)
-            logits[:, blank].sub_(settings.blank_penalty)
-            return logits.index_fill_(-1, self.special_ids, -torch.inf).log_softmax(-1)
+            return self._log_probs(states.flatten(0, 1).index_select(0, places), settings)
 
-        return unmasking.sample(predict, counts.tolist(), self.vocabulary.mask, blank, noise.keys, settings)
+        vocabulary = self.vocabulary
+        return unmasking.sample(predict, counts.tolist(), vocabulary.mask, vocabulary.blank, noise.keys, settings)
+
+    def lattices(self, sources: Sources, settings: FastDecoding) -> list[Lattice]:
+        counts = self.frame_counts(sources.tokens.host.lengths)
+        frames = self._frames(sources.tokens, counts)
+        states = self.network(frames, self._masked(frames))
+        log_probs = self._log_probs(Packing.of(length_mask(counts), states.device).pack(states), settings)
+        return ctc.lattices(log_probs, counts.tolist(), self.vocabulary.blank, settings)
+
+    def _log_probs(self, states: Tensor, settings: FastDecoding) -> Tensor:
+        """(frames, width) -> (frames, tokens)"""
+        logits = self.head.logits(states, self.network.embedding)
+        logits[:, self.vocabulary.blank].sub_(settings.blank_penalty)
+        return logits.index_fill_(-1, self.special_ids, -torch.inf).log_softmax(-1)
+
+    def _masked(self, frames: Frames) -> Tensor:
+        return torch.full_like(frames.visible, self.vocabulary.mask, dtype=torch.long)
 
     def frame_counts(self, source_lengths: Tensor) -> Tensor:
         room = window_lengths(source_lengths.clamp(max=self.source_limit), self.line).clamp(max=2 * self.source_limit)

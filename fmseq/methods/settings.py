@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from fmseq.core.files import Json
 from fmseq.core.settings import Decay, Fraction, Strict
 from fmseq.nn.settings import Architecture, DenoiserSettings, StackSettings, StackSizes, UnevenStackSettings
 from fmseq.sampling.settings import (
@@ -17,6 +18,7 @@ from fmseq.sampling.settings import (
     FMSeqDecoding,
     LengthDecoding,
     LimitedDecoding,
+    LmWeight,
     SpeculativeDecoding,
     StepsDecoding,
 )
@@ -41,7 +43,7 @@ class CanvasSettings(Strict):
 
 
 class DenoisingSettings(DenoiserSettings, CanvasSettings):
-    pass
+    unit_embeddings: bool = False
 
 
 class FMSeqSettings(DenoisingSettings):
@@ -49,7 +51,10 @@ class FMSeqSettings(DenoisingSettings):
     partial_flow: bool = True
     """False adds the source to the `loss_mask`."""
     time_sampler: Literal["uniform", "loss_aware"] = "uniform"
-    predict: Literal["target", "velocity"] = "target"
+    time_shift: Annotated[float, Field(gt=0, le=1000)] = 1.0
+    """Above 1, training and sampling spend more of their time at high noise."""
+    predict: Literal["target", "velocity", "tokens"] = "target"
+    """`tokens` is a distribution over the vocabulary, which is trained by cross-entropy."""
     self_condition: bool = True
     self_condition_rate: Fraction = 0.5
     flow_weight: Annotated[float, Field(ge=0)] = 1.0
@@ -69,6 +74,11 @@ class DiffuSeqDecoding(StepsDecoding):
 class TokenwiseSettings(Strict):
     max_length: Annotated[int, Field(ge=12, le=4096)] = 128
     """The maximum length in tokens, of the source and of the target separately."""
+
+
+class NgramSettings(Strict):
+    ngram_order: Annotated[int, Field(ge=0, le=8)] = 4
+    """The order of the language model that training fits to the targets. With 0 there is none."""
 
 
 class SoftmaxSettings(TokenwiseSettings):
@@ -91,7 +101,7 @@ class AutoregressiveSettings(Strict):
     """The number of heads that guess later tokens. If there are any, the rest of the network is frozen."""
 
 
-class TransformerSettings(AutoregressiveSettings, UnevenStackSettings, NetworkSettings):
+class TransformerSettings(AutoregressiveSettings, UnevenStackSettings, NetworkSettings, NgramSettings):
     pass
 
 
@@ -101,10 +111,22 @@ class TransformerDecoding(SpeculativeDecoding):
     search: Literal["beam", "sample", "npad"] = "beam"
     noise: Annotated[float, Field(ge=0)] = 0.3
     """NPAD's noise scale at the first step, relative to the root mean square of the decoder's input."""
+    lm_weight: LmWeight = 0.0
+    """The weight of the model's n-gram language model in beam search and greedy search."""
 
     @property
     def hypotheses(self) -> int:
         return super().hypotheses if self.search == "beam" else self.candidates
+
+    @classmethod
+    def implied_by(cls, values: Json) -> Json:
+        return super().implied_by(values) | ({"lm_weight": 0} if values.get("draft") else {})
+
+    @model_validator(mode="after")
+    def _drafts_need_the_network_alone(self) -> Self:
+        if self.draft and self.lm_weight:
+            raise ValueError("`draft` gives the network's own greedy text, so it takes no `lm_weight`")
+        return self
 
 
 class Seq2SeqSettings(AutoregressiveSettings, StackSizes, TokenwiseSettings):
@@ -125,19 +147,21 @@ class Gpt2Settings(TokenwiseSettings):
 # Non-autoregressive methods.
 
 
-class FastSettings(UnevenStackSettings, TokenwiseSettings):
+class FastSettings(UnevenStackSettings, TokenwiseSettings, NgramSettings):
     stretch: Annotated[float, Field(ge=1, le=4)] = 1.25
     """Multiplies the number of frames that nearly all training targets need, given their source's length."""
+    unmasking: bool = True
+    """Whether training also reveals frames, which further steps need. Without that, every decode takes one pass."""
     glancing: bool = True
     softmax_sample: PositiveInt | None = 512
 
 
-class CtcSettings(StackSettings, SoftmaxSettings):
+class CtcSettings(StackSettings, SoftmaxSettings, NgramSettings):
     split: Annotated[int, Field(ge=1, le=LARGEST_SPLIT)] = 3
     """The upsampling factor: frames for each source token, BOS and EOS included."""
 
 
-class EditorSettings(StackSettings, TokenwiseSettings):
+class EditorSettings(StackSettings, TokenwiseSettings, NgramSettings):
     frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 4
     """The frames for each source token. At most `frames - 1` tokens can be inserted between two kept ones."""
     architecture: Architecture | None = None

@@ -15,6 +15,7 @@ from fmseq.nn.stacks import Encoded
 from fmseq.sampling.arrays import sample_categorical
 from fmseq.sampling.autoregressive import NextToken, sample_sequences
 from fmseq.sampling.beam import search
+from fmseq.sampling.language_model import in_force
 from fmseq.sampling.limits import UNLIMITED
 
 
@@ -50,7 +51,10 @@ class Transformer(Autoregressive):
         count = settings.candidates
         limits = self.output_limits(sources.tokens, settings)
         if settings.search == "beam":
-            return search(*self.begin(sources.tokens), end, limits, settings)
+            first, predict = self.begin(sources.tokens)
+            if language_model := in_force(self.language_model, settings.lm_weight):
+                first, predict = language_model.fused(first, predict, end)
+            return search(first, predict, end, limits, settings)
 
         def perturb(rows: Tensor, step: int, inputs: Tensor) -> Tensor:
             """Add NPAD's noise (Cho 2016). A source's first chain has none, so the best is no worse than greedy."""

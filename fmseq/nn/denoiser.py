@@ -1,12 +1,18 @@
-"""The network of FMSeq, which it shares with DiffuSeq: a BERT encoder between two small projections."""
+"""The networks of FMSeq, which it shares with DiffuSeq."""
 
+import torch
 from torch import Tensor, nn
 
-from fmseq.nn.settings import DenoiserSettings
+from fmseq.data.vocabulary import Vocabulary
+from fmseq.nn.frames import FrameNetwork, Frames
+from fmseq.nn.lengths import LengthPredictor
+from fmseq.nn.settings import DenoiserSettings, StackSettings, UnevenStackSettings
 from fmseq.nn.transformer import NORM_EPSILON, EncoderLayer, last_norm, sinusoids
 
 
 class Denoiser(nn.Module):
+    """The paper's network: a BERT encoder over source and target, between two small projections."""
+
     def __init__(self, settings: DenoiserSettings, inputs: int, positions: int) -> None:
         super().__init__()
         width = settings.width
@@ -29,3 +35,22 @@ class Denoiser(nn.Module):
         for layer in self.layers:
             states = layer(states, mask)
         return self.output(self.output_norm(states)).float()
+
+
+class EncoderDenoiser(FrameNetwork):
+    """An encoder of the source's tokens, a predictor of the target's length, and a decoder over the target alone."""
+
+    def __init__(self, settings: DenoiserSettings, vocabulary: Vocabulary, inputs: int, longest: int) -> None:
+        sizes = settings.model_dump(include=set(StackSettings.model_fields))
+        layers = {"layers": settings.encoder_layers, "decoder_layers": settings.layers}
+        super().__init__(UnevenStackSettings(**sizes | layers), vocabulary)
+        self.time_features = settings.time_features
+        self.input = nn.Linear(inputs + settings.time_features, settings.width)
+        self.output = nn.Linear(settings.width, settings.embedding)
+        self.length = LengthPredictor(settings.width, longest)
+
+    def forward(self, frames: Frames, inputs: Tensor, time: Tensor) -> Tensor:  # type: ignore[override]
+        """(rows, length, inputs) -> (rows, length, embedding) in fp32. `time` is (rows,), already scaled."""
+        features = sinusoids(time, self.time_features)[:, None].expand(-1, inputs.shape[1], -1)
+        states = frames.inputs + self.input(torch.cat([inputs, features], -1))
+        return self.output(self.decoder(states, frames.visible[:, None], frames.memory)).float()

@@ -11,7 +11,7 @@ from fmseq.data.vocabulary import Vocabulary
 from fmseq.nn.encoder_decoder import EncoderDecoder
 from fmseq.nn.resampling import gaussian_weights
 from fmseq.nn.settings import StackSettings
-from fmseq.nn.stacks import Memory, two_sided_positions
+from fmseq.nn.stacks import Encoded, Memory, two_sided_positions
 
 # Twice the variance, in tokens squared, of the Gaussian kernel that spreads a source's states over its frames.
 SPREAD = 0.3
@@ -37,9 +37,11 @@ class FrameNetwork(EncoderDecoder):
         self.copy = nn.Linear(self.width, self.width, bias=False)
 
     def frames(self, tokens: Tokens, counts: Tensor) -> Frames:
-        """Encode the sources and upsample each to its number of frames. `counts` is (rows,), on the CPU."""
-        source = self.encode(tokens)
-        visible = upload(length_mask(counts), tokens.device)
+        return self.upsample(self.encode(tokens), counts)
+
+    def upsample(self, source: Encoded, counts: Tensor) -> Frames:
+        """Spread each source's states over its number of frames. `counts` is (rows,), on the CPU."""
+        visible = upload(length_mask(counts), source.states.device)
         counts = visible.sum(-1)
         relative_position = torch.arange(visible.shape[1], device=counts.device) / (counts[:, None] - 1).clamp(min=1)
         weights = gaussian_weights(relative_position * (source.lengths[:, None] - 1), source.visible, SPREAD)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt, model_validator
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from fmseq.core.files import Json
 from fmseq.core.settings import Decay, Strict
@@ -46,6 +46,8 @@ class DenoiserSettings(StackSettings):
 
     embedding: PositiveInt = 128
     time_features: PositiveInt = 128
+    encoder_layers: NonNegativeInt = 0
+    """With any, an encoder reads the source and predicts the target's length, and `layers` are a decoder's."""
 
     @model_validator(mode="after")
     def _features_pair_up(self) -> "DenoiserSettings":

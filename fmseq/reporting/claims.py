@@ -26,6 +26,7 @@ from fmseq.reporting.evidence import (
 from fmseq.reporting.results import Results
 
 FMSEQ, DIFFUSEQ = "fmseq/mbr+steps~10", "diffuseq/full"
+VARIANT = "fmseq-ce"
 ABLATIONS = {
     "partial flow": "fmseq-no-partial-flow/mbr+steps~10",
     "target parameterisation": "fmseq-velocity/mbr+steps~10",
@@ -181,7 +182,26 @@ CLAIMS: list[tuple[str, str, Claim]] = [
 ]
 
 
+def variant_gains(better: str, worse: str, evidence: Evidence) -> tuple[str, str]:
+    rows = evidence.row(f"{VARIANT}/{better}"), evidence.row(f"{VARIANT}/{worse}")
+    evidence.require_learned(VARIANT)
+    difference = evidence.compare(*rows)
+    return difference.verdict, str(difference)
+
+
+VARIANT_CLAIMS: list[tuple[str, str, Claim]] = [
+    (f"With the variant {VARIANT}: {claim}", "bleu", partial(variant_gains, better, worse))
+    for claim, better, worse in [
+        ("ten steps beat one", "single+steps~10", "single+steps~1"),
+        ("the time difference helps", "single+steps~10", "single+steps~10+time_difference~0"),
+        ("MBR helps", "mbr+steps~10", "single+steps~10"),
+    ]
+]
+
+
 def verdicts(results: Results) -> list[Json]:
     """Judge the paper's claims. A user's own task gets no verdicts unless one of the claims was tested on it."""
     rows = judge_claims(results, CLAIMS)
-    return unless_none_ran(rows) if results.task in own_tasks(results.plan.config) else rows
+    if results.task in own_tasks(results.plan.config):
+        rows = unless_none_ran(rows)
+    return rows + unless_none_ran(judge_claims(results, VARIANT_CLAIMS))

@@ -85,6 +85,25 @@ def top_k(values: Array, count: int) -> tuple[Array, Array]:
     return values.topk(count)
 
 
+def near_best(values: Array, margin: float, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Find each row's `count` largest values, without those that are more than `margin` below its best.
+
+    Return their rows, their indices and the values, on the host. They are sorted by row, and then the largest first.
+    """
+    count = min(count, values.shape[1])
+    if not isinstance(values, np.ndarray):
+        best, indices = download(*values.topk(count))
+        rows, ranks = np.nonzero(best >= best[:, :1] - margin)
+        return rows, indices[rows, ranks], best[rows, ranks]
+    # Each of `count` blocks has a value that reaches the least of their maxima. That is much faster than a partition.
+    maxima = np.maximum.reduceat(values, np.arange(count) * (values.shape[1] // count), 1)
+    floors = np.maximum(maxima.max(1) - margin, maxima.min(1))
+    rows, indices = np.divmod(np.flatnonzero(values >= floors[:, None]), values.shape[1])
+    best = values[rows, indices]
+    order = np.lexsort((-best, rows))[np.arange(len(rows)) - rows.searchsorted(rows) < count]
+    return rows[order], indices[order], best[order]
+
+
 def first_true(mask: Array, starts: list[int]) -> Array:
     """For each of the `starts`, the first index from there on at which the flat `mask` is true. There must be one."""
     if isinstance(mask, np.ndarray):

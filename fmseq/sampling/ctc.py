@@ -1,9 +1,56 @@
-"""Decoding the frames of a CTC model without a search: the best path, and sampled paths."""
+"""Decoding the frames of a CTC model: by a search with a language model, by the best path, and by sampled paths."""
 
-from fmseq.sampling.arrays import Array, download, gather, namespace, sample_categorical
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fmseq.sampling.arrays import Array, download, gather, namespace, near_best, sample_categorical
 from fmseq.sampling.candidate import Candidate
+from fmseq.sampling.language_model import LanguageModel
 from fmseq.sampling.noise import uniform
-from fmseq.sampling.prefix_search import collapse
+from fmseq.sampling.prefix_search import BLANK, WRITTEN, Lattice, collapse, prefix_search
+from fmseq.sampling.settings import PrefixSearchDecoding
+
+# A frame offers the search this many labels more than the beam is wide.
+SPARE_LABELS = 2
+
+
+def margin_of(settings: PrefixSearchDecoding) -> float:
+    """How many nats a label or a prefix may lie behind the best. That is 4 for a beam of 4, and 5.5 for one of 8."""
+    return 1 + 1.5 * math.log2(settings.width)
+
+
+def lattices(
+    scores: Array, lengths: Sequence[int], blank: int, settings: PrefixSearchDecoding, tokens: Sequence[int] = ()
+) -> list[Lattice]:
+    """Pick each source's labels from the `scores` of all sources' frames, (frames, classes).
+
+    Logits in place of log-probabilities shift all of a source's texts alike. `tokens` names a shortlist's classes.
+    """
+    rows, classes, best = near_best(scores, margin_of(settings), settings.width + SPARE_LABELS)
+    frames: Lattice = [[] for _ in range(len(scores))]
+    for row, label, probability in zip(
+        rows.tolist(), classes.tolist(), np.exp(best, dtype=float).tolist(), strict=True
+    ):
+        token = tokens[label] if tokens else label
+        frames[row].append((BLANK if token == blank else token, probability, WRITTEN))
+    return [frames[start:stop] for start, stop in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+
+
+def search(lattices: list[Lattice], language_model: LanguageModel, settings: PrefixSearchDecoding) -> list[Candidate]:
+    """Each source's best texts. If the search finds too few, the last repeats. The first is charged with the pass."""
+    count = settings.candidates
+    least_share = math.exp(-margin_of(settings))
+    candidates = []
+    for lattice in lattices:
+        texts = prefix_search(lattice, settings.width, language_model, count, least_share)
+        for rank in range(count):
+            tokens, origins, score = texts[min(rank, len(texts) - 1)]
+            copied = origins if max(origins, default=WRITTEN) != WRITTEN else []
+            candidates.append(Candidate(tokens, score, 0 if rank else 1, 1, copied=copied))
+    return candidates
 
 
 def sample(log_probs: Array, lengths: Array, blank: int, keys: Array, temperature: float) -> list[Candidate]:

@@ -8,7 +8,7 @@ from fmseq.sampling import prefix_search
 from fmseq.sampling.arrays import Array, download
 from fmseq.sampling.candidate import Candidate
 from fmseq.sampling.ctc import draw_paths
-from fmseq.sampling.prefix_search import Hypothesis, Label
+from fmseq.sampling.prefix_search import Lattice
 from fmseq.sampling.settings import SAMPLING_TEMPERATURE
 
 # A frame's labels: the blank, a KEEP for each change of style, a token that cannot be written, and those that can.
@@ -48,36 +48,43 @@ class Editing:
     def candidates(
         self, sources: list[list[int]], top: tuple[Array, Array], log_probs: Array | None, keys: Array, beam: int
     ) -> list[Candidate]:
-        """A source's first candidate comes from the prefix search, and each further one from a sampled path.
+        """Without a language model, a source's first candidate is searched for, and each further one is sampled.
 
-        `sources` include their special tokens. `top` holds the best labels' log-probabilities and the labels, each
-        (sources, frames, tried) with the best first. Only sampling needs all `log_probs`, (sources, frames, labels).
+        Only sampling needs all `log_probs`, (sources, frames, labels).
         """
         count = len(keys) // len(sources)
         drawn = draw_paths(log_probs, keys, SAMPLING_TEMPERATURE) if count > 1 else ()
         top_scores, top_labels, *sampled = download(*top, *drawn)
         candidates = []
-        for row, source in enumerate(sources):
-            text = self._search(source, top_scores[row, :, :beam], top_labels[row, :, :beam], beam)
-            candidates.append(Candidate(text.tokens, text.log_prob, 1, copied=text.origins))
+        for row, lattice in enumerate(self.lattices(sources, (top_scores, top_labels), beam)):
+            text = prefix_search.prefix_search(lattice, beam)[0]
+            candidates.append(Candidate(text.tokens, text.score, 1, copied=text.origins))
             for number in range(1, count):
                 scores, labels = (array[row, number, :, None] for array in sampled)
-                text = self._search(source, scores, labels, 1)
-                candidates.append(Candidate(text.tokens, text.log_prob, 0, copied=text.origins))
+                text = prefix_search.prefix_search(self._lattice(sources[row], scores, labels), 1)[0]
+                candidates.append(Candidate(text.tokens, text.score, 0, copied=text.origins))
         return candidates
 
-    def _search(self, source: list[int], log_probs: np.ndarray, labels: np.ndarray, beam: int) -> Hypothesis:
+    def lattices(self, sources: list[list[int]], top: tuple[Array, Array], beam: int) -> list[Lattice]:
+        """`sources` include their special tokens.
+
+        `top` holds the best labels' log-probabilities and the labels, each (sources, frames, tried), the best first.
+        """
+        scores, labels = download(*top)
+        return [self._lattice(ids, scores[row, :, :beam], labels[row, :, :beam]) for row, ids in enumerate(sources)]
+
+    def _lattice(self, source: list[int], log_probs: np.ndarray, labels: np.ndarray) -> Lattice:
         probabilities = np.exp(log_probs[: len(source) * self._frames])
         places = np.nonzero(probabilities >= LEAST_SHARE * probabilities[:, :1])
-        frames: list[list[Label]] = [[] for _ in probabilities]
+        frames: Lattice = [[] for _ in probabilities]
         for frame, label, probability in zip(
             places[0].tolist(), labels[places].tolist(), probabilities[places].tolist(), strict=True
         ):
             position = frame // self._frames
             if KEEP <= label < UNWRITABLE:
                 token = kept(source[position], CHANGES[label - KEEP], self._vocabulary)
-                frames[frame].append(Label(token, probability, position - self._prefix_length))
+                frames[frame].append((token, probability, position - self._prefix_length))
             else:
                 token = prefix_search.BLANK if label == BLANK else self._written[label - WRITTEN]
-                frames[frame].append(Label(token, probability, -1))
-        return prefix_search.prefix_search(frames, beam)
+                frames[frame].append((token, probability, prefix_search.WRITTEN))
+        return frames

@@ -25,6 +25,11 @@ def straight(t: Array) -> tuple[Array, Array]:
     return 1 - t, t
 
 
+def shifted(t: Array, shift: float) -> Array:
+    """A time that stays longer near the noise, as in Esser et al. (2024). It divides (1 - t) / t by `shift`."""
+    return t if shift == 1 else shift * t / (1 + (shift - 1) * t)
+
+
 def interpolate(y_0: Array, y_1: Array, t: Array, path: Path = straight) -> Array:
     """The point on the path at `t`, (rows,). The data `y_0` and the noise `y_1` are (rows, length, features)."""
     alpha, sigma = path(t[:, None, None])
@@ -85,8 +90,8 @@ class Flow:
         bend = (alpha_s - ratio * alpha_t) - (1 - ratio)
         return lerp(y_t, y_hat, 1 - ratio) + bend * y_hat
 
-    def solve(self, solver: "Solver", steps: int) -> Array:
-        y_1 = self.gaussian("state")
+    def solve(self, solver: "Solver", steps: int, noise_scale: float = 1.0) -> Array:
+        y_1 = noise_scale * self.gaussian("state")
         y_0 = solver.solve(self, y_1, steps)
         if getattr(y_0, "shape", None) != y_1.shape:
             raise UserError(f"solver: {type(solver).__name__}.solve must return a tensor in the shape of y_1")

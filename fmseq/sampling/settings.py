@@ -1,7 +1,7 @@
 """The decoding settings that all methods share, and those of the samplers in this package."""
 
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
@@ -77,6 +77,8 @@ class FMSeqDecoding(StepsDecoding):
 
     model_config = ConfigDict(extra="allow")
     time_difference: Fraction = 0.5
+    noise_scale: Annotated[float, Field(ge=0, le=10)] = 1.0
+    """Scales the noise from which sampling starts. Less gives likelier texts that differ less."""
     solver: Any = EULER
     """`euler`, or a subclass of `fmseq.Solver` as `file.py:Class`. Python may also give the class itself."""
 
@@ -94,8 +96,25 @@ class FMSeqDecoding(StepsDecoding):
         return self
 
 
-class FastDecoding(StepsDecoding):
-    steps: Annotated[int, Field(ge=1, le=10_000)] = 4
+LmWeight = Annotated[float, Field(ge=0, le=10)]
+
+
+class PrefixSearchDecoding(DecodeSettings):
+    """Settings of the search over one pass's frames. With a language model, the candidates are its best texts."""
+
+    beam: Annotated[int, Field(ge=1, le=100)] = 4
+    lm_weight: LmWeight | Literal["auto"] = "auto"
+    """The weight of the model's n-gram language model, which 0 turns off. `auto` is the value that training chose."""
+    token_bonus: Annotated[float, Field(ge=-50, le=50)] | Literal["auto"] = "auto"
+    """What each token adds to a text's score, beside the language model's term."""
+
+    @property
+    def width(self) -> int:
+        return max(self.beam, self.candidates)
+
+
+class FastDecoding(PrefixSearchDecoding):
+    steps: Annotated[int, Field(ge=1, le=10_000)] = 1
     temperature: Annotated[float, Field(ge=0)] | None = None
     """By default 0 for one candidate, and `SAMPLING_TEMPERATURE` for several."""
     blank_penalty: float = 0.5
@@ -107,6 +126,11 @@ class FastDecoding(StepsDecoding):
         if self.temperature is not None:
             return self.temperature
         return SAMPLING_TEMPERATURE if self.candidates > 1 else 0.0
+
+    @property
+    def can_search(self) -> bool:
+        """Only a single pass is searched, and not if a temperature asks for samples."""
+        return self.steps == 1 and not self.temperature
 
     @property
     def is_one_argmax(self) -> bool:
@@ -129,14 +153,14 @@ class LengthDecoding(ParallelDecoding, LimitedDecoding):
     """Settings of a parallel method that first predicts the output's length."""
 
 
-class CtcDecoding(ParallelDecoding):
-    """Settings of CTC decoding. The first candidate takes each frame's argmax, and the others sample."""
+class CtcDecoding(ParallelDecoding, PrefixSearchDecoding):
+    """Without a language model, the first candidate takes each frame's argmax, and the others sample."""
 
     temperature: Annotated[float, Field(gt=0)] = 0.7
 
 
-class EditorDecoding(ParallelDecoding):
-    """The first candidate is searched for, and the others sample a label in each frame."""
+class EditorDecoding(ParallelDecoding, PrefixSearchDecoding):
+    """Without a language model, the first candidate is searched for, and the others sample a label in each frame."""
 
     beam: Annotated[int, Field(ge=1, le=100)] = 8
     """The width of the prefix search, which takes no further pass. 1 takes each frame's likeliest label."""

@@ -1,15 +1,15 @@
 """Training for a time: how many steps it buys, and keeping to it when the machine's speed changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import count, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from fmseq.core.files import read_record, write_record
 from fmseq.core.timer import Timer
-from fmseq.data.batches import training_batches
+from fmseq.data.batches import epoch_batches
 from fmseq.training.engine import Engine
 from fmseq.training.process_group import ProcessGroup
 from fmseq.training.settings import TrainSettings
@@ -17,6 +17,7 @@ from fmseq.training.settings import TrainSettings
 # The seconds for which each engine runs: first to warm up, and then to be timed.
 SECONDS = (1.0, 5.0)
 LEAST_STEPS = 3
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 # The schedule is stretched once the run would miss its budget by this share of the budget.
 TOLERANCE = 0.03
 # The pace is judged only after this share of the budget has passed.
@@ -32,10 +33,18 @@ def time_updates(engine: Engine, batches: Sequence[np.ndarray]) -> float | None:
     return timer.seconds if engine.hardware.pass_positions == limit else None
 
 
+def _evenly_spread_batches(engine: Engine) -> Iterator[np.ndarray]:
+    """Batches of which any few span the lengths evenly. A batch has texts of one length, so random ones would not."""
+    batches = epoch_batches(engine.positions, engine.settings.batch_size, 0, 0)
+    by_length = np.argsort(engine.positions[batches].max(1), kind="stable")
+    for number in count():
+        yield batches[by_length[int((0.5 + number * GOLDEN_RATIO) % 1 * len(batches))]]
+
+
 def seconds_per_step(engines: Sequence[Engine]) -> list[float]:
     """Time each engine's update. The engine that has run least goes next, so that a busy machine slows all alike."""
     group = engines[0].group
-    batches = [training_batches(engine.positions, engine.settings.batch_size, 0) for engine in engines]
+    batches = list(map(_evenly_spread_batches, engines))
     for duration in SECONDS:
         seconds = np.zeros(len(engines))
         steps = np.zeros(len(engines))

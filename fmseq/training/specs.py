@@ -38,6 +38,8 @@ class TrainSpec(NetworkSpec):
     normalizer: Normalizer = "none"
     validation: ValidationSpec | None = None
     """None if the last weights are kept."""
+    search_metric: str | None = None
+    """The metric by which the validation split chooses the language model's weight, if there is one to choose."""
     cost_of: NetworkSpec | None = None
     """The training whose time this one gets."""
     init: str | None = None

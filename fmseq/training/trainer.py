@@ -21,6 +21,7 @@ from fmseq.training.engine import Engine
 from fmseq.training.events import Events
 from fmseq.training.loop import train_loop
 from fmseq.training.run_folder import BEST, FINAL, LAST
+from fmseq.training.search_tuning import add_language_model
 from fmseq.training.truncation import truncation
 from fmseq.training.validation import Validation
 
@@ -74,6 +75,7 @@ def train_model(
     kept = steps.get(BEST, progress.step) if settings.keep == "best" else progress.step
     averaged.method.load_state_dict(weights[kept])
     _report(progress, kept, validation, name)
+    add_language_model(generator, engine.store, validation, name)
     decode = validation.best_decode(generator) if runtime.validations else {}
     config = averaged.config.replace(
         decode=averaged.decoding(decode).model_dump(),

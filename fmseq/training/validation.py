@@ -34,6 +34,8 @@ class Validation:
     """Decode settings, of which the best becomes the model's default."""
     may_keep_start: bool = False
     """Whether the weights before the first update compete, as a trained model's do. An untrained editor just copies."""
+    search_rows: Sequence[Output] = ()
+    """The rows on which the language model's weight is chosen. That happens once, so they can be more."""
 
     @property
     def identity(self) -> str:

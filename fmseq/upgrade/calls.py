@@ -8,6 +8,9 @@ from fmseq.inference.model_folder import CONFIG, ModelConfig
 from fmseq.training.run_folder import RUN, Run, has_checkpoint
 from fmseq.upgrade.old_keys import version_of
 
+# Where that release's fmseq-fast differed from today's.
+FAST_MODEL = {"layers": 2, "decoder_layers": None, "unmasking": True}
+
 
 def upgrade_call(folder: Path, options: Json, pairs: object, held_out: object, planned: Run) -> None:
     """Give the model of this very call, or its checkpoint, the record of a run."""
@@ -16,7 +19,8 @@ def upgrade_call(folder: Path, options: Json, pairs: object, held_out: object, p
     work = folder / f".training-{key}"
     # Any other method had another recipe, which its checkpoint does not hold.
     if options["method"] == "fmseq-fast" and has_checkpoint(work) and not (work / RUN).exists():
-        run.write(work / RUN)
+        model = planned.spec["model"] | FAST_MODEL | options["model"]
+        run.replace(spec=planned.spec | {"model": model}).write(work / RUN)
     try:
         config = ModelConfig.read(folder / CONFIG)
     except (UserError, OSError):

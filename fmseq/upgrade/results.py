@@ -203,6 +203,8 @@ class TaskUpgrade:
         if settings.scaled_steps and not (train.cost_of or train.minutes):
             auto.append("train.steps")
         model = old.network.model
+        if "ngram_order" in model:  # Those releases fitted no language model.
+            model = model | {"ngram_order": 0}
         if "max_length" in model and "model.max_length" not in auto:
             model = model | {"max_length": settings.model.get("max_length", model["max_length"])}
         tokens = old.network.tokenizer
@@ -217,6 +219,7 @@ class TaskUpgrade:
             "tokenizer": tokens,
             "pretrained": old.network.pretrained,
             "validation": planned.validation if train.keep == "best" else None,
+            "search_metric": None,
             "cost_of": old.cost_of and in_force.cost_spec(old.plan, self.task, old.cost_of.system),
         }
         spec = planned.model_copy(update=changes)

@@ -1,5 +1,6 @@
 """Every kind of source, on a server of the test's own."""
 
+import gzip
 import hashlib
 import io
 import json
@@ -124,6 +125,18 @@ def test_a_table_is_converted_and_checked_or_taken_from_where_it_was_put(server,
         fetch(source, checksums={"train": "git:" + "0" * 40})
     (tmp_path / "data/mine/test.tsv").write_text("a\tb\n")
     assert fetch(source, split="test") == [("a", "b")]
+
+
+def test_a_compressed_file_for_each_language_is_joined_line_by_line(server, fetch, tmp_path):
+    addresses = {split: f"{server.url}/{split}.{{language}}.gz" for split in ("train", "valid", "test")}
+    source = {"sides": addresses, "languages": ["de", "en"]}
+    server.answers["/train.de.gz"] = [gzip.compress("größer\nja\tja\n".encode())]
+    server.answers["/train.en.gz"] = [gzip.compress(b"larger\nyes\n")]
+    assert fetch(source) == [("größer", "larger"), ("ja\tja", "yes")]
+    (tmp_path / "data/mine/test.de.gz").write_bytes(gzip.compress(b"a\nb\n"))
+    (tmp_path / "data/mine/test.en.gz").write_bytes(gzip.compress(b"a\n"))
+    with pytest.raises(UserError, match=r"mine/test.\{de,en\}.gz.*test.de.gz and test.en.gz differ in their number"):
+        fetch(source, split="test")
 
 
 @pytest.mark.slow

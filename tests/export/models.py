@@ -8,7 +8,9 @@ import torch
 from fmseq.data.settings import TokenizerSettings
 from fmseq.data.tokenizers import Tokenizer
 from fmseq.inference.model import Model
+from fmseq.sampling.language_model import LanguageModel
 from helpers import batch_of
+from ngram_models import fitted
 
 WORDS = [f"w{number}" for number in range(23)]
 SOURCES = [" ".join(random.Random(row).choices(WORDS, k=1 + row % 9)) for row in range(18)] + ["w3 " * 50, "unseen w1"]
@@ -20,6 +22,9 @@ GATED |= {"relative_attention_max_distance": 12, "relative_attention_num_buckets
 MODELS = {
     "fast": ("fmseq-fast", PRE | {"decoder_layers": 1}),
     "ctc": ("ctc", {}),
+    "fast-searched": ("fmseq-fast", PRE | {"decoder_layers": 1, "unmasking": False}),
+    "ctc-searched": ("ctc", {}),
+    "editor-searched": ("editor", {"layers": 1}),
     "flow": ("fmseq", {"embedding": 8, "time_features": 8, "positions": "segment"}),
     "velocity": ("fmseq", {"embedding": 8, "time_features": 8, "predict": "velocity", "self_condition": False}),
     "editor": ("editor", {"layers": 1}),
@@ -44,5 +49,7 @@ def model(name):
     for key, parameter in made.method.named_parameters():
         if "norm" not in key:
             torch.nn.init.normal_(parameter, std=0.1 if name in ("flow", "velocity") and "layers" in key else 0.5)
+    if name.endswith("-searched"):
+        made.method.language_model = LanguageModel(fitted(batch.target.tolist(), 3, size=30), 0.5, 1.0)
     made.method.eval()
     return made

@@ -3,14 +3,14 @@
 import logging
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlparse
 
 from fmseq.core.errors import UserError
-from fmseq.core.files import atomic
+from fmseq.core.files import atomic, scratch_folder
 from fmseq.core.locks import file_lock
-from fmseq.core.text_files import read_lines
+from fmseq.core.text_files import open_bytes, read_lines
 from fmseq.data.downloads.sources import MIRROR, Corpus, Source
 from fmseq.data.downloads.transfer import cause, from_drive, from_url, retried, verify
 from fmseq.data.pairs import Pair, hold_out, read_pairs, write_pairs
@@ -27,13 +27,14 @@ def fetch_split(corpus: Corpus, name: str, split: str, path: Path) -> None:
         try:
             with atomic(path) as scratch:
                 _fetch(source, split, scratch)
-                # An archive or a dataset may change under its address, or convert to other bytes.
-                verify(scratch, None if source.archive or source.dataset else corpus.checksums.get(split))
+                # The other forms may change under their addresses, or convert to other bytes.
+                verify(scratch, corpus.checksums.get(split) if source.url or source.drive or source.tsv else None)
                 _check_rows(scratch, corpus.rows.get(split))
                 _check_edition(scratch, corpus.contains)
             return
         except Exception as error:
-            place = path.parent / _file_name(_address(source, split)) if source.archive or source.tsv else path
+            is_converted = source.archive or source.tsv or source.sides
+            place = path.parent / _file_name(_address(source, split)) if is_converted else path
             form = ', as JSON Lines with "src" and "trg",' if source.dataset else ""
             failures.append(f"Put {_address(source, split)}{form} at {place}. The download failed: {cause(error)}")
     advice = "\n  or: ".join(failures) or f"Put it at {path}. The corpus has no sources."
@@ -45,6 +46,8 @@ def _address(source: Source, split: str) -> str:
         return f"{split}.jsonl of https://drive.google.com/drive/folders/{source.drive}"
     if source.dataset:
         return f"the {split} split of the Hugging Face dataset {source.dataset} ({source.name})"
+    if source.sides:
+        return source.sides[split].replace("{language}", "{" + ",".join(source.languages) + "}")
     return source.archive or source.tsv.get(split) or source.url.replace("{split}", split)
 
 
@@ -54,13 +57,18 @@ def _fetch(source: Source, split: str, path: Path) -> None:
     elif source.drive:
         from_drive(source.drive, f"{split}.jsonl", path)
     elif source.tsv:
-        _from_tsv(source.tsv[split], path)
+        cells = [line.partition("\t") for line in _lines_at(source.tsv[split], path.parent)]
+        write_pairs(path, ((first, second) for first, _, second in cells))
+    elif source.sides:
+        addresses = [source.sides[split].replace("{language}", language) for language in source.languages]
+        write_pairs(path, _parallel({_file_name(address): _lines_at(address, path.parent) for address in addresses}))
     elif source.dataset:
         _from_dataset(source, split, path)
     else:
         with zipfile.ZipFile(_archive(source, path.parent)) as archive:
             if source.parallel:
-                write_pairs(path, _parallel(archive, [name.replace("{split}", split) for name in source.parallel]))
+                names = [name.replace("{split}", split) for name in source.parallel]
+                write_pairs(path, _parallel({name: _lines(archive, name) for name in names}))
             else:
                 write_pairs(path, hold_out(_anki(archive, source.anki))[split])
 
@@ -84,18 +92,18 @@ def _file_name(address: str) -> str:
     return PurePosixPath(urlparse(address).path).name
 
 
-def _from_tsv(address: str, path: Path) -> None:
-    """Convert the file that was put beside `path` by hand, or the mirror's, or else a download."""
-    folders = [path.parent]
+def _lines_at(address: str, folder: Path) -> list[str]:
+    """The lines of the file that was put into `folder` by hand, or of the mirror's, or else of a download."""
+    name = _file_name(address)
+    folders = [folder]
     if os.environ.get(MIRROR):
-        folders.append(Path(os.environ[MIRROR], path.parent.name))
-    table = next(filter(Path.is_file, (folder / _file_name(address) for folder in folders)), None)
-    if not table:
-        from_url(address, path)
-        table = path
-    with table.open("rb") as file:
-        cells = [line.partition("\t") for _, line in read_lines(file, _file_name(address))]
-    write_pairs(path, ((source, target) for source, _, target in cells))
+        folders.append(Path(os.environ[MIRROR], folder.name))
+    with scratch_folder(folder) as scratch:
+        path = next(filter(Path.is_file, (place / name for place in folders)), scratch / name)
+        if not path.exists():
+            from_url(address, path)
+        with open_bytes(path) as file:
+            return [line for _, line in read_lines(file, name)]
 
 
 def _archive(source: Source, folder: Path) -> Path:
@@ -115,11 +123,12 @@ def _lines(archive: zipfile.ZipFile, name: str) -> Iterator[str]:
         yield from (line for _, line in read_lines(file, name))
 
 
-def _parallel(archive: zipfile.ZipFile, names: list[str]) -> Iterator[Pair]:
+def _parallel(lines_by_file: dict[str, Iterable[str]]) -> Iterator[Pair]:
+    sources, targets = lines_by_file.values()
     try:
-        yield from zip(_lines(archive, names[0]), _lines(archive, names[1]), strict=True)
+        yield from zip(sources, targets, strict=True)
     except ValueError:
-        raise UserError(f"{' and '.join(names)} differ in their number of lines") from None
+        raise UserError(f"{' and '.join(lines_by_file)} differ in their number of lines") from None
 
 
 def _anki(archive: zipfile.ZipFile, name: str) -> Iterator[Pair]:

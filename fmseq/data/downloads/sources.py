@@ -9,7 +9,15 @@ from fmseq.core.settings import Strict, matching
 Split = Annotated[str, matching("train|valid|test", "train, valid or test")]
 Checksum = Annotated[str, matching("git:[0-9a-f]{40}|sha256:[0-9a-f]{64}", "git: or sha256: and the hash's digits")]
 
-_FORMS = [{"url"}, {"drive"}, {"tsv"}, {"archive", "parallel"}, {"archive", "anki"}, {"dataset", "name", "languages"}]
+_FORMS = [
+    {"url"},
+    {"drive"},
+    {"tsv"},
+    {"sides", "languages"},
+    {"archive", "parallel"},
+    {"archive", "anki"},
+    {"dataset", "name", "languages"},
+]
 MIRROR = "FMSEQ_DATA_MIRROR"
 
 
@@ -20,6 +28,8 @@ class Source(Strict):
     drive: str = ""
     tsv: dict[Split, str] = Field(default_factory=dict, min_length=3)
     """Each split's address. A line has a source, a tab and a target."""
+    sides: dict[Split, str] = Field(default_factory=dict, min_length=3)
+    """Each split's address, which gives a file of lines for each `{language}`."""
     archive: str = ""
     parallel: tuple[str, str] | None = None
     anki: str = ""

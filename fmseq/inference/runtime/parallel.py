@@ -33,10 +33,14 @@ class Unmasking(Sampler):
         settings = request.settings
         lengths = [self.shapes.lengths[len(ids)] for ids in request.tokens]
         encoded = self.source(request) | {"mask": length_mask(lengths)}
-        encoded |= self.graphs["encoder"](**encoded)
+        if "encoder" in self.graphs:
+            encoded |= self.graphs["encoder"](**encoded)
+        elif settings.steps > 1:  # A model without `unmasking` is one graph, which reads no revealed frames.
+            settings = settings.model_copy(update={"steps": 1})
+        decoder = self.graphs.get("decoder") or self.graphs["model"]
 
         def logits_of(inputs: Arrays, tokens: np.ndarray) -> np.ndarray:
-            logits = self.graphs["decoder"](**inputs, tokens=tokens)["logits"]
+            logits = decoder(**inputs, tokens=tokens)["logits"]
             logits[..., self._blank] -= settings.blank_penalty
             return logits
 
@@ -44,8 +48,13 @@ class Unmasking(Sampler):
             logits = logits_of(encoded if rows is None else take(encoded, rows), self._token_of_class[classes])
             return log_softmax(logits.reshape(classes.size, -1)[places])
 
+        masked = np.full(encoded["mask"].shape, self.vocabulary.mask)
+        if settings.can_search and (language_model := self.language_model(settings)):
+            scores = _packed(logits_of(encoded, masked), lengths, request)
+            lattices = ctc.lattices(scores, lengths, self.vocabulary.blank, settings, self.shapes.written)
+            return ctc.search(lattices, language_model, settings)
         if settings.is_one_argmax and not request.needs_scores:
-            classes = logits_of(encoded, np.full(encoded["mask"].shape, self.vocabulary.mask)).argmax(-1)
+            classes = logits_of(encoded, masked).argmax(-1)
             return _unscored(self._token_of_class[classes], lengths, self.vocabulary.blank)
         candidates = unmasking.sample(predict, lengths, len(self.shapes.written), self._blank, request.keys, settings)
         return [
@@ -61,6 +70,9 @@ class Ctc(Sampler):
         lengths = [self.shapes.lengths[len(ids)] for ids in request.tokens]
         logits = self.graphs["model"](**self.source(request), mask=length_mask(lengths))["logits"]
         blank = self.vocabulary.blank
+        if language_model := self.language_model(request.settings):
+            lattices = ctc.lattices(_packed(logits, lengths, request), lengths, blank, request.settings)
+            return ctc.search(lattices, language_model, request.settings)
         if not request.needs_scores:
             return _unscored(logits.argmax(-1), lengths, blank)
         candidates = []
@@ -68,6 +80,14 @@ class Ctc(Sampler):
             log_probs = log_softmax(logits[row, None, : lengths[row]])
             candidates += ctc.sample(log_probs, np.array([lengths[row]]), blank, keys, request.settings.temperature)
         return candidates
+
+
+def _packed(logits: np.ndarray, lengths: list[int], request: Request) -> np.ndarray:
+    """The scores of the frames that are no padding, (frames, classes). They are normalised only if that is needed."""
+    frames = logits.reshape(-1, logits.shape[-1])
+    if len(frames) > sum(lengths):
+        frames = np.concatenate([row[:length] for row, length in zip(logits, lengths, strict=True)])
+    return log_softmax(frames) if request.needs_scores else frames
 
 
 def _unscored(paths: np.ndarray, lengths: list[int], blank: int) -> list[Candidate]:
@@ -91,6 +111,8 @@ class Editor(Sampler):
             offsets=np.array([-settings.blank_penalty, settings.keep_bonus], np.float32),
         )
         top = outputs["best"], outputs["labels"]
+        if language_model := self.language_model(settings):
+            return ctc.search(self._editing.lattices(sources, top, settings.beam), language_model, settings)
         return self._editing.candidates(sources, top, outputs["log_probs"], request.keys, settings.beam)
 
 
@@ -113,7 +135,8 @@ class Flow(Sampler):
             draws = uniform(request.keys, name, canvas["mask"].shape[1], denoiser.inputs["state"][-1])
             return np.interp(draws, *_normal_cdf()).astype(np.float32)
 
-        estimate = flow.Flow(predict, gaussian, settings.time_difference).solve(flow.Euler(), settings.steps)
+        ode = flow.Flow(predict, gaussian, settings.time_difference)
+        estimate = ode.solve(flow.Euler(), settings.steps, settings.noise_scale)
 
         candidates = []
         for vectors, window in zip(estimate, canvas["is_target"][..., 0] & (canvas["mask"] > 0), strict=True):

@@ -14,8 +14,9 @@ from fmseq.data.vocabulary import Vocabulary
 from fmseq.inference.export_folder import ExportConfig
 from fmseq.inference.runtime.forking import Threaded
 from fmseq.sampling.candidate import Candidate
+from fmseq.sampling.language_model import LanguageModel, in_force
 from fmseq.sampling.limits import OutputLimits
-from fmseq.sampling.settings import DecodeSettings
+from fmseq.sampling.settings import DecodeSettings, PrefixSearchDecoding
 
 Arrays = dict[str, np.ndarray]
 
@@ -76,12 +77,16 @@ class Sampler:
     def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary) -> None:
         self.shapes = config.shapes
         self.vocabulary = vocabulary
+        self._language_model = LanguageModel.load(folder, config.search) if config.search else None
         paths = [folder / Path(name).name for name in config.checksums]
         self.graphs = {path.stem: Session(path) for path in paths if path.suffix == ".onnx"}
 
     def generate(self, request: Request) -> list[Candidate]:
         """Decode `settings.candidates` outputs for each source, in the order of the sources."""
         raise NotImplementedError
+
+    def language_model(self, settings: PrefixSearchDecoding) -> LanguageModel | None:
+        return in_force(self._language_model, settings.lm_weight, settings.token_bonus)
 
     def with_special_tokens(self, request: Request) -> list[list[int]]:
         return [[*self.shapes.marks[:-1], *ids, *self.shapes.marks[-1:]] for ids in request.tokens]

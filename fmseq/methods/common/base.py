@@ -18,6 +18,8 @@ from fmseq.data.batches import Batch, Tokens
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.nn.noise import Noise
 from fmseq.sampling.candidate import Candidate
+from fmseq.sampling.language_model import LanguageModel
+from fmseq.sampling.prefix_search import Lattice
 from fmseq.sampling.settings import DecodeSettings
 
 ModelSettings = Strict
@@ -67,6 +69,8 @@ class Method(HostBuffers):
     """Whether a source may be feature vectors."""
     copies_characters: ClassVar[bool] = False
     """Whether the method needs a verbatim tokenizer."""
+    language_model: LanguageModel | None = None
+    """The n-gram model of the training targets, once a method with an `ngram_order` is trained."""
 
     def __init__(self, settings: Any, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -133,6 +137,10 @@ class Method(HostBuffers):
 
     def generate(self, sources: Sources, settings: Any, noise: Noise) -> list[Candidate]:
         """Decode `settings.candidates` outputs for each source, in the order of the rows of `noise`."""
+        raise NotImplementedError
+
+    def lattices(self, sources: Sources, settings: Any) -> list[Lattice]:
+        """Optional, for a method that decodes by prefix search: the likeliest labels in each source's frames."""
         raise NotImplementedError
 
     def exported(self) -> nn.Module:

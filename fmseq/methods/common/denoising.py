@@ -11,11 +11,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from fmseq.core.transfers import Packing, download, upload
+from fmseq.data.batches import Tokens
 from fmseq.data.vocabulary import Vocabulary
+from fmseq.methods.common import target_layout
 from fmseq.methods.common.base import Candidate, Context, Method, Sources
 from fmseq.methods.common.canvas import Canvas, Layout
+from fmseq.methods.common.target_layout import TargetLayout
 from fmseq.methods.settings import DenoisingSettings
-from fmseq.nn.denoiser import Denoiser
+from fmseq.nn.denoiser import Denoiser, EncoderDenoiser
 from fmseq.nn.embedding import TiedEmbedding
 from fmseq.nn.noise import Noise
 from fmseq.sampling import flow
@@ -25,6 +28,7 @@ from fmseq.sampling.settings import StepsDecoding
 Watcher = Callable[[Tensor, Tensor], object]
 
 QUARTERS = 4
+LENGTH_WEIGHT = 0.1
 # The network passes that this thread has run. Threads may share a model, so the model cannot keep the count.
 _passes = ContextVar("passes", default=0)
 
@@ -43,14 +47,19 @@ class Denoising(Method):
     settings: DenoisingSettings
     stop_at_eos: ClassVar[bool] = False
     """Whether to cut outputs at the first EOS. Needed if the loss ignores padding, which may then hold anything."""
+    network: Denoiser | EncoderDenoiser
     quarter_losses: Tensor
     """For each quarter of t, the summed loss and the number of rows since the last line of the log."""
 
     def __init__(self, settings: DenoisingSettings, vocabulary: Vocabulary, channels: int = 1) -> None:
         super().__init__(settings, vocabulary)
         self.canvas = Canvas(settings, vocabulary)
-        self.embedding = TiedEmbedding(vocabulary.size, settings.embedding)
-        self.network = Denoiser(settings, channels * settings.embedding, self.canvas.position_count)
+        self.embedding = TiedEmbedding(vocabulary.size, settings.embedding, settings.unit_embeddings)
+        inputs = channels * settings.embedding
+        if settings.encoder_layers:
+            self.network = EncoderDenoiser(settings, vocabulary, inputs, settings.max_length)
+        else:
+            self.network = Denoiser(settings, inputs, self.canvas.position_count)
         self.register_buffer("quarter_losses", torch.zeros(2, QUARTERS), persistent=False)
 
     def fit(self, source_lengths: np.ndarray, target_lengths: np.ndarray) -> None:
@@ -63,6 +72,19 @@ class Denoising(Method):
     def positions(self, source_lengths: np.ndarray, target_lengths: np.ndarray | None = None) -> np.ndarray:
         target = None if target_lengths is None else torch.tensor(target_lengths)
         return self.canvas.lengths(torch.tensor(source_lengths), target)[2].numpy()
+
+    def lay_out(self, source: Tokens, target: Tokens | None = None, candidates: int = 1) -> Layout:
+        """Lay out a batch of pairs, or else each source once for each of its `candidates`."""
+        if not isinstance(self.network, EncoderDenoiser):
+            layout = self.canvas.lay_out(source, target)
+            return layout if candidates == 1 else layout.take(torch.arange(len(layout.ids) * candidates) // candidates)
+        if target is None:
+            return target_layout.for_decoding(self.network, self.canvas, source, candidates)
+        return target_layout.for_training(self.network, self.canvas, source, target)
+
+    def length_loss(self, layout: Layout) -> dict[str, Tensor]:
+        """The loss term of a network that predicts the target's length. The canvas needs none."""
+        return {"length": -LENGTH_WEIGHT * layout.length_log_prob} if isinstance(layout, TargetLayout) else {}
 
     def note_loss(self, context: Context, t: Tensor, terms: dict[str, Tensor]) -> None:
         """Hand each row's time, from 0 for data to 1 for noise, and its loss to `after_step`."""
@@ -86,8 +108,7 @@ class Denoising(Method):
         raise NotImplementedError
 
     def generate(self, sources: Sources, settings: StepsDecoding, noise: Noise) -> list[Candidate]:
-        layout = self.canvas.lay_out(sources.tokens)
-        layout = layout.take(torch.arange(len(noise.keys)) // settings.candidates)
+        layout = self.lay_out(sources.tokens, candidates=settings.candidates)
         passes_before = _passes.get()
         vectors = self.denoise(layout, noise, settings)
         passes = _passes.get() - passes_before
@@ -117,6 +138,8 @@ class Denoising(Method):
 
     def run_network(self, layout: Layout, inputs: Tensor, time: Tensor) -> Tensor:
         _passes.set(_passes.get() + 1)
+        if isinstance(layout, TargetLayout):
+            return self.network(layout.frames, inputs, time)
         # With no mask, attention can take its fastest kernel.
         visible = None if layout.host.visible.all() else layout.visible
         return self.network(inputs, time, layout.positions, visible)

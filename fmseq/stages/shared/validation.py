@@ -16,12 +16,20 @@ from fmseq.training.validation import Validation
 # The limits on the decodes among which a model's default is chosen.
 MOST_DECODES = 24
 MOST_PASSES = 20
+SEARCH_ROWS = 1000
 
 
 def validation_of(job: Train, spec: TrainSpec, rows: Sequence[Output], metric: Metric, units: Units) -> Validation:
     count = (spec.validation and spec.validation.rows) or job.plan.config.runtime.validation_rows
     decodes = [] if job.plan.task(job.task).benchmark else _cheap_decodes(job)
-    return Validation(stratified_sample(rows, count), metric, units, decodes, may_keep_start=bool(spec.init))
+    return Validation(
+        stratified_sample(rows, count),
+        metric,
+        units,
+        decodes,
+        may_keep_start=bool(spec.init),
+        search_rows=stratified_sample(rows, SEARCH_ROWS),
+    )
 
 
 def _cheap_decodes(job: Train) -> list[Json]:
