@@ -45,14 +45,14 @@ presets:
         decodes: {npd: {grid: {candidates: [15, 30]}}, iwd: {samples: 8}}
 
   # A task's overrides of a system
-  narrow: {sizes: {small: {model: {width: 96, heads: 3, feed_forward: 192}}}}
+  narrow: {sizes: {small: {model: {width: 96, heads: 3, feed_forward: 192}, train: {learning_rate: 0.01}}}}
   iwslt16:
     sizes: {paper: {model: {width: 278, layers: 5, heads: 2, feed_forward: 507, dropout: 0.079}, train: {warmup: 0.004}}}
 
   # Tasks
   benchmark: {benchmark: true, metric: bleu}
   half-as-long: {steps_share: 0.5}
-  translation:  # Each system trains for the same minutes. A further stage keeps its steps.
+  translation:  # The systems train for equal minutes, apart from the slower variant. A further stage keeps its steps.
     preset: [benchmark, half-as-long]
     size: small
     tokenizer: {kind: sentencepiece, size: 4000}
@@ -62,6 +62,8 @@ presets:
     overrides:
       fmseq: {sizes: {small: {train: {minutes: 4}}}}
       fmseq-fast: {sizes: {small: {train: {minutes: 4}}}}
+      fmseq-ce: {sizes: {small: {train: {minutes: 6}}}}
+      diffuseq-ce: {sizes: {small: {train: {cost_of: fmseq-ce}}}}
       fmseq-reflow: {sizes: {small: {train: {steps: 1500}}}}
       fmseq-fast-distilled: {sizes: {small: {train: {steps: 600}}}}
   of-the-demo: {preset: half-as-long, main: [transformer/verified]}

@@ -1,9 +1,17 @@
-# The runtimes of docs/results.md. Each Transformer trains for as long as fmseq-fast.
-#   snakemake results-race/tatoeba/runtimes.csv --configfile config/race.yaml
+# The runtimes and the drafts of docs/results.md. They share their first seed's models with translation.yaml.
+#   snakemake results/{tatoeba,multi30k}/runtimes.csv results/tatoeba/drafts.csv \
+#     --set-threads train=1 --configfile config/race.yaml
 
-results: results-race
+runtime: {validations: 0}
+tables:
+  runtimes:
+    - transformer-plain/greedy+precision~fp32
+    - transformer-shallow/greedy+precision~fp32
+    - ctc/search+precision~fp32
+    - fmseq-fast/single+precision~fp32+steps~1
 tasks:
   tatoeba:
-    steps_share: 1
-    systems: [transformer-plain, transformer-shallow, transformer, fmseq-fast]
-    overrides: {transformer: {train: {cost_of: fmseq-fast}, heads: {rows: 30000, train: {steps: 800}}}}
+    systems: [transformer-plain, transformer-shallow, transformer, ctc, fmseq-fast]
+    overrides: {transformer: {heads: {rows: 15000, train: {steps: 400}}}}
+  multi30k:
+    systems: [transformer-shallow, ctc, fmseq-fast]

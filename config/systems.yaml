@@ -103,8 +103,8 @@ systems:
       small:
         preset: small-encoder-decoder
         model: {layers: 3, decoder_layers: 1, unmasking: false}
-        train: {steps: 2400}
-        decodes: {single: {grid: {steps: [1]}}, mbr: {steps: 1, grid: {steps: [1]}}}
+        train: {steps: 2400, learning_rate: 0.03}
+        decodes: {mbr: {steps: 1, grid: {steps: [1]}}}
       paper:  # As many parameters as the paper's network.
         model: {layers: 4, softmax_sample: 4096}
         train: {steps: 10000, learning_rate: 2.0e-3, muon_rate: 5.0e-3, ema: 0.999, ema_warmup: true}
@@ -171,15 +171,15 @@ systems:
     decodes:
       beam: {beam: 4}
       greedy: {beam: 1, length_penalty: 0}
-      fused: {beam: 4, tune: {lm_weight: [0.1, 0.2, 0.3], length_penalty: [0.6, 1.2]}}  # With the language model.
+      fused: {beam: 4, tune: {lm_weight: [0.1, 0.2], token_bonus: [0, 0.4]}}  # With the language model.
       sample: {search: sample, candidates: 10, length_penalty: 0}
       npad: {search: npad, candidates: 10, length_penalty: 0, tune: {noise: [0.1, 0.3, 1, 3]}}
       teach: {beam: 1, length_penalty: 0}  # What the distilled systems learn from.
       verified: {with_heads: true, tune: {draft: [heads, source, fmseq-fast]}}
       relaxed: {with_heads: true, tolerance: 1, tune: verified}
     sizes:
-      tiny: {decodes: {fused: {tune: {lm_weight: [0.2], length_penalty: [0.6]}}}}
-      small: {preset: equal-terms}
+      tiny: {decodes: {fused: {tune: {lm_weight: [0.2], token_bonus: [0]}}}}
+      small: {preset: equal-terms, train: {learning_rate: 0.03}}
       paper:
         preset: [base-network, base-training]
         decodes: {sample: {candidates: 50}, npad: {candidates: 50}, teach: {beam: 4, length_penalty: 0.6}}
@@ -314,7 +314,7 @@ systems:
       search: {}
       argmax: {lm_weight: 0}
     sizes:
-      small: {preset: [equal-terms, sampled-softmax], model: {split: 2}}
+      small: {preset: [equal-terms, sampled-softmax], model: {split: 2}, train: {learning_rate: 0.03}}
       paper: {preset: long-warmup, model: {feed_forward: 4096}}
   nat-reg:
     method: nat-reg

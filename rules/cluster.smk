@@ -23,6 +23,12 @@ def side_by_side(job):
     return min(USUAL_CORES, max(1, workflow.cores // SIDE_BY_SIDE))
 
 
+def trains_alone(job):
+    """A budget in minutes gets the whole machine, except where a small benchmark gives many systems the same one."""
+    task = plan.task(job.task)
+    return job.recipe.train.minutes and (task.size == "paper" or not task.benchmark)
+
+
 def threads_of(kind, is_timed=lambda job: False, is_small=lambda job: False, cores=lambda job: USUAL_CORES):
     """A job that times something takes all of this machine's cores. On a cluster, the profile decides."""
 

@@ -44,7 +44,7 @@ rule train:
         results("{task}/logs/{system}/train.log"),
     conda:
         "../envs/fmseq.yaml"
-    threads: threads_of(graph.ModelJob, is_timed=lambda job: job.recipe.train.minutes, cores=side_by_side)
+    threads: threads_of(graph.ModelJob, is_timed=trains_alone, cores=side_by_side)
     resources:
         **sized_to_its_work("train"),
     params:

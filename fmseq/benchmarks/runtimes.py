@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal, NamedTuple, cast
 
+import numpy as np
 import torch
 
 from fmseq.benchmarks.folders import FolderToTime, Timing, time_folders
@@ -23,7 +24,9 @@ from fmseq.inference.generator import Generator
 from fmseq.inference.model import Model
 from fmseq.inference.model_folder import WEIGHTS
 from fmseq.methods.fmseq_fast import FastFlow
+from fmseq.sampling.language_model import LanguageModel
 from fmseq.sampling.settings import DecodeSettings
+from fmseq.training.kneser_ney import estimate
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ BASE = {"width": 512, "layers": 6, "heads": 8, "dropout": 0, "norm": "pre"}
 BASE_VOCABULARY = 32_000
 BASE_TOKENS = 25
 BASE_ROWS = 24
+BASE_TEXTS = 20_000
 
 
 class Decoder(NamedTuple):
@@ -96,16 +100,20 @@ def _rows(decoder: Decoder, scratch: Path) -> Iterator[_Row]:
 
 
 def at_base_size(rows: int | None, sizes: Json = BASE) -> Json:
-    """One step of `fmseq-fast` in ONNX Runtime against greedy search in CTranslate2, each at its faster precision.
+    """`fmseq-fast` and its search in ONNX Runtime against greedy CTranslate2, each at its faster precision.
 
     The weights are random. A source and the Transformer's text have 25 tokens, and the step has twice as many frames.
+    Such weights are sure of no frame, which is the search's slowest case.
     """
     words = [f"w{index}" for index in range(BASE_VOCABULARY - RESERVED)]
     tokenizer = Tokenizer(
         {"format": 1, "kind": "words", "target_kind": "words", "normalizer": "none", "symbols": words}
     )
     torch.manual_seed(0)
-    fast = Model.create("fmseq-fast", sizes | {"convolution": True, "stretch": 2}, tokenizer)
+    fast = Model.create("fmseq-fast", sizes | {"convolution": True, "stretch": 2, "unmasking": False}, tokenizer)
+    ranks = np.random.default_rng(0).zipf(1.2, BASE_TEXTS * BASE_TOKENS)
+    ngrams = estimate(RESERVED + ranks % len(words), np.full(BASE_TEXTS, BASE_TOKENS), 4, BASE_VOCABULARY)
+    fast.method.language_model = LanguageModel(ngrams, weight=0.5, bonus=5)
     rival = Model.create("transformer", sizes, tokenizer)
     assert cast(FastFlow, fast.method).frame_counts(torch.tensor(BASE_TOKENS)) == 2 * BASE_TOKENS
     draw = random.Random(0)

@@ -28,6 +28,7 @@ from fmseq.methods.common.base import Method
 from fmseq.methods.registry import BUILT_IN
 from fmseq.methods.settings import TransformerDecoding
 from fmseq.sampling.flow import require_euler
+from fmseq.sampling.language_model import in_force
 from fmseq.sampling.settings import HEADS, SOURCE, PrefixSearchDecoding
 
 log = logging.getLogger(__name__)
@@ -121,14 +122,15 @@ def write(generator: Generator, folder: Path, options: Options) -> Json:
         (folder / DRAFTER).mkdir()
         write(generator.helper(draft), folder / DRAFTER, Options("onnx", options.is_int8))
         default["draft"] = DRAFTER
-    language_model = method.language_model if issubclass(settings_class, PrefixSearchDecoding) else None
+    # The n-grams spell out parts of the training targets, so they are shipped only if the decode uses them.
+    searches = isinstance(settings, PrefixSearchDecoding) and in_force(method.language_model, settings.lm_weight, 0)
     config = ExportConfig(
         method=name,
         precision="int8" if options.is_int8 else "fp32",
         source_limit=method.source_limit,
         shapes=graphs.shapes,
         decode=validate(settings_class, default, "decode settings").model_dump(),
-        search=language_model and language_model.save(folder),
+        search=method.language_model.save(folder) if searches and method.language_model else None,
         metric=model.config.metric,
         metric_set=model.config.metric_set,
     )

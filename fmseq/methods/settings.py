@@ -21,6 +21,7 @@ from fmseq.sampling.settings import (
     LmWeight,
     SpeculativeDecoding,
     StepsDecoding,
+    TokenBonus,
 )
 
 LARGEST_SPLIT = 64
@@ -113,6 +114,7 @@ class TransformerDecoding(SpeculativeDecoding):
     """NPAD's noise scale at the first step, relative to the root mean square of the decoder's input."""
     lm_weight: LmWeight = 0.0
     """The weight of the model's n-gram language model in beam search and greedy search."""
+    token_bonus: TokenBonus = 0.0
 
     @property
     def hypotheses(self) -> int:

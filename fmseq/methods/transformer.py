@@ -52,7 +52,7 @@ class Transformer(Autoregressive):
         limits = self.output_limits(sources.tokens, settings)
         if settings.search == "beam":
             first, predict = self.begin(sources.tokens)
-            if language_model := in_force(self.language_model, settings.lm_weight):
+            if language_model := in_force(self.language_model, settings.lm_weight, settings.token_bonus):
                 first, predict = language_model.fused(first, predict, end)
             return search(first, predict, end, limits, settings)
 

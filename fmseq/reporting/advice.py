@@ -39,7 +39,7 @@ def suited_system(pairs: int, rows: Sequence[Output]) -> str:
         )
     return (
         f"{facts} The targets must be written anew, and there are enough pairs to learn that, so `transformer` suits "
-        "it. Its decode `verified` gives greedy search's text in fewer passes, and `fmseq-fast` gives a rougher one in "
+        "it. Its decode `verified` gives greedy search's text in fewer passes, and `fmseq-fast` often comes close in "
         "a single pass. Add `baselines: [transformer]` to the task, and build its `drafts.csv`."
     )
 

@@ -59,7 +59,7 @@ class LanguageModel:
         return first + terms(), predict_fused
 
 
-def in_force(stored: LanguageModel | None, weight: float | str, bonus: float | str = 0.0) -> LanguageModel | None:
+def in_force(stored: LanguageModel | None, weight: float | str, bonus: float | str) -> LanguageModel | None:
     """A model's language model with a decode's values, of which `auto` keeps the stored one. A weight of 0 is none."""
     if not stored:
         if weight not in (0, "auto"):

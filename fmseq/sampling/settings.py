@@ -97,6 +97,7 @@ class FMSeqDecoding(StepsDecoding):
 
 
 LmWeight = Annotated[float, Field(ge=0, le=10)]
+TokenBonus = Annotated[float, Field(ge=-50, le=50)]
 
 
 class PrefixSearchDecoding(DecodeSettings):
@@ -105,7 +106,7 @@ class PrefixSearchDecoding(DecodeSettings):
     beam: Annotated[int, Field(ge=1, le=100)] = 4
     lm_weight: LmWeight | Literal["auto"] = "auto"
     """The weight of the model's n-gram language model, which 0 turns off. `auto` is the value that training chose."""
-    token_bonus: Annotated[float, Field(ge=-50, le=50)] | Literal["auto"] = "auto"
+    token_bonus: TokenBonus | Literal["auto"] = "auto"
     """What each token adds to a text's score, beside the language model's term."""
 
     @property

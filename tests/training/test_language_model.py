@@ -58,6 +58,13 @@ def test_an_export_searches_too(folder, tmp_path, cli, flags):
     exported = fmseq.load(tmp_path / "out")
     assert whole_share(exported.generate(SOURCES)) == 1
     assert whole_share(exported.generate(SOURCES, lm_weight=0, steps=4)) < 0.5
+    assert "can be read from it" in (tmp_path / "out" / "README.md").read_text()
+
+
+@pytest.mark.slow
+def test_an_export_that_does_not_search_holds_no_phrases_of_the_targets(folder, tmp_path, cli):
+    assert cli("export", folder, tmp_path / "out", "--set", "lm_weight=0")[0] == 0
+    assert not (tmp_path / "out" / "ngrams.npz").exists()
 
 
 def test_a_weight_of_0_wins_where_the_language_model_does_not_help(tmp_path):

@@ -16,9 +16,6 @@ from fmseq.nn.denoiser import EncoderDenoiser
 from fmseq.nn.frames import Frames
 from fmseq.nn.stacks import Encoded
 
-# A source's candidates take its likeliest lengths in turn.
-LENGTHS_TRIED = 3
-
 
 @dataclass(frozen=True)
 class TargetLayout(Layout):
@@ -52,11 +49,10 @@ def for_training(network: EncoderDenoiser, canvas: Canvas, source: Tokens, targe
 
 
 def for_decoding(network: EncoderDenoiser, canvas: Canvas, source: Tokens, candidates: int) -> TargetLayout:
-    """A row for each candidate. The lengths decide the shapes, so the host waits for them."""
+    """A row for each candidate, of its source's likeliest length. That decides the shapes, so the host waits for it."""
     encoded = _encoded(network, canvas, source)
     longest = torch.full_like(source.lengths, canvas.settings.max_length)
-    likeliest = network.length.best(encoded, LENGTHS_TRIED, longest).cpu()
-    lengths = likeliest[:, torch.arange(candidates) % LENGTHS_TRIED].flatten()
+    lengths = network.length.best(encoded, 1, longest).cpu()[:, 0].repeat_interleave(candidates)
     encoded = encoded.take(torch.arange(len(lengths), device=source.device) // candidates)
     return _laid_out(network, canvas, encoded, torch.tensor(canvas.vocabulary.pad), lengths)
 

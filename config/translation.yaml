@@ -1,0 +1,8 @@
+# The translation tables of docs/results.md, with three seeds.
+#   snakemake results/{tatoeba,multi30k}/main.csv results/tatoeba/variant.csv \
+#     --set-threads train=1 --configfile config/translation.yaml
+
+runtime: {validations: 0}
+tasks:
+  tatoeba: {seeds: 3, systems: [transformer, fmseq-ce, fmseq-fast]}
+  multi30k: {seeds: 3, systems: [transformer, fmseq-fast]}
