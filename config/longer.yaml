@@ -20,7 +20,11 @@ tasks:
   qqp-small:  # The decodes are the best on the validation split among those with a source_bleu of at most 0.6.
     systems: [copy, transformer, fmseq-fast, fmseq-fast-from-transformer]
     bertscore: null
+    main: [fmseq-fast/mbr+steps~4, fmseq-fast-from-transformer/single+steps~4]
     overrides:
-      transformer: {train: {minutes: 20, ema: 0.99}}
-      fmseq-fast: {train: {steps: 4000, ema: 0.99}, decodes: {mbr: {temperature: 0.4}}}
-      fmseq-fast-from-transformer: {train: {steps: 1000}, decodes: {single: {tune: {blank_penalty: [0]}}}}
+      transformer: {train: {minutes: 20, ema: 0.99, learning_rate: 0.01}}
+      fmseq-fast:
+        model: {unmasking: true, layers: 2, decoder_layers: 2, ngram_order: 0}
+        train: {steps: 4000, ema: 0.99, learning_rate: 0.01}
+        decodes: {single: {steps: 4}, mbr: {steps: 4, temperature: 0.4}}
+      fmseq-fast-from-transformer: {train: {steps: 1000, learning_rate: 4.0e-3}, decodes: {single: {tune: {blank_penalty: [0]}}}}

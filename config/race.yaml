@@ -9,6 +9,8 @@ tables:
     - transformer-shallow/greedy+precision~fp32
     - ctc/search+precision~fp32
     - fmseq-fast/single+precision~fp32+steps~1
+    - fmseq-fast/single+beam~2+precision~fp32+steps~1
+    - fmseq-fast/single+lm_weight~0+precision~fp32+steps~1
 tasks:
   tatoeba:
     systems: [transformer-plain, transformer-shallow, transformer, ctc, fmseq-fast]

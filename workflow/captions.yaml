@@ -38,7 +38,7 @@ tables:
   recipe:
     title: The recipe
     text: >-
-      Test split: from the paper's recipe to fmseq-ce, and from a masked flow to fmseq-fast, at equal training cost.
+      Test split: from the paper's recipe to fmseq-ce, and from a masked flow to fmseq-fast.
   variant:
     title: The variant fmseq-ce
     text: >-

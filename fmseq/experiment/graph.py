@@ -679,7 +679,8 @@ class PickBest(ModelJob):
     def content(self) -> str:
         if not self.is_current():
             return f"pending {self.hash}"
-        return fingerprint(self.read().key, self.read().checksums)
+        config = self.read()
+        return fingerprint(config.key, config.checksums)
 
 
 class TakeOutputs(ModelJob):

@@ -1,6 +1,7 @@
 """What a model folder holds, and whether it is sound. Needs no torch."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import safetensors
@@ -91,6 +92,9 @@ def is_sound(folder: Path, largest: float = float("inf")) -> bool:
 
 def copy_files(source: Path, target: Path) -> None:
     """Copy the model's own files but `config.json`, which is removed. The caller writes it last."""
+    with suppress(UserError, OSError):
+        if NGRAMS in ModelConfig.read(target / CONFIG).checksums:  # The new model may have none to replace it.
+            (target / NGRAMS).unlink()
     (target / CONFIG).unlink(missing_ok=True)
     for name in (TOKENIZER, WEIGHTS, NGRAMS, METRICS_LOG):
         if (source / name).is_file():

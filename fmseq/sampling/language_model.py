@@ -1,7 +1,6 @@
 """Shallow fusion: each token of a search's text adds `lm_weight` times its n-gram log-probability, and a bonus."""
 
 import logging
-import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -37,11 +36,6 @@ class LanguageModel:
         """Write the n-grams, and return the rest for the folder's config."""
         self.ngrams.save(folder)
         return SearchWeights(lm_weight=self.weight, token_bonus=self.bonus)
-
-    def step(self, state: int, token: int) -> tuple[float, int]:
-        """The factor by which `token` multiplies a text's probability in `state`, and the state after it."""
-        log_prob, state = self.ngrams.step(state, token)
-        return math.exp(self.weight * log_prob + self.bonus), state
 
     def fused(self, first: Array, predict: NextToken, end: int) -> tuple[Array, NextToken]:
         """Add this model's terms to an autoregressive model's first log-probabilities, and to all later ones."""

@@ -4,6 +4,7 @@
 """
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -50,24 +51,35 @@ class Ngrams:
     def __len__(self) -> int:
         return len(self.tokens) - 1
 
-    @cached_property
-    def _views(self) -> tuple[memoryview, ...]:
-        """A memoryview gives one number several times as fast as an array does."""
-        return tuple(getattr(self, field.name).data for field in fields(self))
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
+        """A copy leaves out `step`, which cannot be copied."""
+        return Ngrams, tuple(getattr(self, field.name) for field in fields(self))
 
-    def step(self, state: int, token: int) -> tuple[float, int]:
-        """The token's log-probability in `state`, and the state after it."""
-        tokens, log_probs, backoffs, suffixes, states, children = self._views
-        backoff = 0.0
-        while True:
-            stop = children[state + 1]
-            index = bisect_left(tokens, token, children[state], stop)
-            if index < stop and tokens[index] == token:
-                return backoff + log_probs[index], states[index]
-            if state == ROOT:
-                return backoff + log_probs[ROOT], ROOT
-            backoff += backoffs[state]
-            state = suffixes[state]
+    @cached_property
+    def step(self) -> Callable[[int, int], tuple[float, int]]:
+        """From a state and a token to the token's log-probability, and the state after it.
+
+        A search calls it fifty times a sentence. So it is a closure over memoryviews, which give one number fastest.
+        """
+        tokens, log_probs, backoffs, suffixes, states, children = (
+            getattr(self, field.name).data for field in fields(self)
+        )
+        unigrams = {tokens[index]: (log_probs[index], states[index]) for index in range(START, children[START])}
+        unseen = log_probs[ROOT], ROOT
+
+        def step(state: int, token: int) -> tuple[float, int]:
+            backoff = 0.0
+            while state != ROOT:
+                stop = children[state + 1]
+                index = bisect_left(tokens, token, children[state], stop)
+                if index < stop and tokens[index] == token:
+                    return backoff + log_probs[index], states[index]
+                backoff += backoffs[state]
+                state = suffixes[state]
+            log_prob, state = unigrams.get(token, unseen)
+            return backoff + log_prob, state
+
+        return step
 
     def next_log_probs(self, state: int, size: int, end: int) -> np.ndarray:
         """The log-probability in `state` of each token of a vocabulary of this `size`, in which `end` is EOS."""

@@ -33,6 +33,8 @@ def prefix_search(
 
     A prefix is not extended by a label if the two together have less than `least_share` of the best pair's probability.
     """
+    step = language_model.ngrams.step if language_model else _without_language_model
+    weight, bonus = (language_model.weight, language_model.bonus) if language_model else (0.0, 0.0)
     # A prefix is a node of a trie: its parent, its last token, that token's origin and the language model's state.
     nodes = [(0, BLANK, WRITTEN, START)]
     # A prefix and a token give the longer prefix, and the language model's factor for that token.
@@ -70,8 +72,8 @@ def prefix_search(
                         continue
                 child = children.get((prefix, token))
                 if child is None:
-                    factor, after = language_model.step(state, token) if language_model else (1.0, state)
-                    child = children[prefix, token] = len(nodes), factor
+                    log_prob, after = step(state, token)
+                    child = children[prefix, token] = len(nodes), math.exp(weight * log_prob + bonus)
                     nodes.append((prefix, token, origin, after))
                 grown.setdefault(child[0], [0.0, 0.0])[1] += mass * child[1]
         beam = [(in_blank + in_token, prefix, in_blank, in_token) for prefix, (in_blank, in_token) in grown.items()]
@@ -81,11 +83,16 @@ def prefix_search(
             # All prefixes now end alike, so of those that share a state only the best can win.
             beam = sorted({nodes[entry[1]][3]: entry for entry in reversed(beam)}.values(), reverse=True)
 
-    finished = [(total, prefix) for total, prefix, _, _ in beam if total]
-    if language_model:
-        finished = [(total * language_model.step(nodes[prefix][3], EOS)[0], prefix) for total, prefix in finished]
-        finished.sort(reverse=True)
-    return [_hypothesis(nodes, prefix, log_scale + math.log(total)) for total, prefix in finished[:count]]
+    finished = [
+        (log_scale + math.log(total) + weight * step(nodes[prefix][3], EOS)[0] + bonus, prefix)
+        for total, prefix, _, _ in beam
+        if total
+    ]
+    return [_hypothesis(nodes, prefix, score) for score, prefix in sorted(finished, reverse=True)[:count]]
+
+
+def _without_language_model(state: int, token: int) -> tuple[float, int]:
+    return 0.0, state
 
 
 def _hypothesis(nodes: list[tuple[int, int, int, int]], prefix: int, score: float) -> Hypothesis:

@@ -1,5 +1,6 @@
 """The n-gram model against counts by hand, and against the textbook's recursion."""
 
+import copy
 import math
 from collections import Counter
 
@@ -78,6 +79,7 @@ def test_pruning_keeps_the_commonest():
     pruned = fitted(texts, 3, most=7)
     assert len(pruned) == 7 + 7 < len(fitted(texts, 3))
     assert probability(pruned, [1, 2], 3) > 0.8
+    assert probability(copy.deepcopy(pruned), [1, 2], 3) > 0.8
 
 
 def test_ids_as_large_as_an_editors_survive_the_file(tmp_path):

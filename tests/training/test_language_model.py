@@ -10,7 +10,7 @@ import torch
 import fmseq
 from fmseq.core.errors import UserError
 from fmseq.data.batches import Tokens
-from fmseq.inference.model_folder import read_config
+from fmseq.inference.model_folder import copy_files, read_config
 from fmseq.sampling.language_model import LanguageModel
 from helpers import CPU, generated, small_method
 from ngram_models import fitted, text_log_prob
@@ -79,6 +79,8 @@ def test_a_model_without_a_language_model_takes_each_frames_best_label(folder, t
     assert model.generate(SOURCES) == fmseq.load(folder).generate(SOURCES, lm_weight=0)
     assert model.generate(SOURCES, lm_weight=0.5) == model.generate(SOURCES)
     assert "stored without a language model" in caplog.text
+    copy_files(tmp_path, replaced := shutil.copytree(folder, tmp_path / "replaced"))
+    assert not (replaced / "ngrams.npz").exists()
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"PK")])
