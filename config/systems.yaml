@@ -95,7 +95,7 @@ systems:
     preset: muon
     model: {norm: pre, convolution: true}
     decodes:
-      single: {candidates: 1, steps: 1, grid: {steps: [1, 2, 4, 10]}, tune: {blank_penalty: [0, 0.5, 1]}}
+      single: {candidates: 1, steps: 4, grid: {steps: [1, 2, 4, 10]}, tune: {blank_penalty: [0, 0.5, 1]}}
       mbr: {candidates: 10, select: mbr, steps: 4, grid: {steps: [4]}, tune: single}
     sizes:
       tiny:
@@ -110,9 +110,12 @@ systems:
         train: {steps: 10000, learning_rate: 2.0e-3, muon_rate: 5.0e-3, ema: 0.999, ema_warmup: true}
 
   # From the paper's recipe to fmseq-ce and fmseq-fast, at equal training time.
-  recipe-muon: {extends: fmseq, preset: cost-of-fmseq, train: {optimizer: muon}}
+  recipe-paper: {extends: fmseq, preset: cost-of-fmseq}
+  recipe-muon: {extends: recipe-paper, train: {optimizer: muon}}
   recipe-tokens: {extends: recipe-muon, preset: token-flow, decodes: {single: {noise_scale: 0.3}}}
-  recipe-glancing:
+  recipe-alignments: {extends: recipe-glancing, model: {glancing: false}}
+  recipe-glancing: {extends: recipe-convolution, model: {convolution: false}}
+  recipe-convolution:
     extends: fmseq-fast
     preset: cost-of-fmseq
     sizes: {small: {model: {layers: 2, decoder_layers: 2, unmasking: true}}}

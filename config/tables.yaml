@@ -86,12 +86,14 @@ tables:
     - fmseq-ce-no-self-condition/single+steps~10
     - diffuseq-ce/respaced+steps~10
   recipe:
-    - fmseq/single+steps~10
+    - recipe-paper/single+steps~10
     - recipe-muon/single+steps~10
     - recipe-tokens/single+steps~10
     - fmseq-ce/single+steps~10
-    - recipe-glancing/single+steps~4
-    - recipe-glancing/single+steps~1
+    - recipe-alignments/single+steps~10
+    - recipe-glancing/single+steps~10
+    - recipe-convolution/single+steps~10
+    - recipe-convolution/single+steps~1
     - fmseq-fast/single+lm_weight~0+steps~1
     - fmseq-fast/single+steps~1
   tuning: [transformer-tuned/beam, transformer-tuned/fused, ctc-tuned/search, fmseq-fast-tuned/single+steps~1]

@@ -104,8 +104,9 @@ class Results:
         if trials := list(job.recipe.trials):
             return next(filter(None, map(self.mark, trials)), None)
         assert isinstance(job, Train)
-        if changes := describe_changes(job.run.changed_values(job.new_run())):
-            return f"by an earlier recipe ({changes})"
+        if changes := job.run.changed_values(job.new_run()):
+            users_first = sorted(changes.items(), key=lambda change: change[0] not in job.recipe.written)
+            return f"by an earlier recipe ({describe_changes(dict(users_first))})"
         return "by other code" if job.read().code != code_of(job.read().method) else None
 
     def notices(self, systems: list[str]) -> list[str]:

@@ -115,7 +115,7 @@ class PrefixSearchDecoding(DecodeSettings):
 
 
 class FastDecoding(PrefixSearchDecoding):
-    steps: Annotated[int, Field(ge=1, le=10_000)] = 1
+    steps: Annotated[int, Field(ge=1, le=10_000)] = 4
     temperature: Annotated[float, Field(ge=0)] | None = None
     """By default 0 for one candidate, and `SAMPLING_TEMPERATURE` for several."""
     blank_penalty: float = 0.5

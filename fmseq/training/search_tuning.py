@@ -15,7 +15,7 @@ from fmseq.metrics.scores import score_of
 from fmseq.sampling import ctc
 from fmseq.sampling.language_model import LanguageModel
 from fmseq.sampling.ngrams import EOS, START, Ngrams
-from fmseq.sampling.settings import PrefixSearchDecoding
+from fmseq.sampling.settings import FastDecoding, PrefixSearchDecoding
 from fmseq.training.kneser_ney import estimate
 from fmseq.training.validation import Validation
 
@@ -30,7 +30,8 @@ BONUS_OFFSETS = (-0.5, 0.25, 1.0)
 
 def add_language_model(generator: Generator, store: TokenStore, validation: Validation, name: str) -> None:
     """Give the generator's method a language model, if its settings ask for one."""
-    method = generator.model.method
+    model = generator.model
+    method = model.method
     if not (isinstance(method.settings, NgramSettings) and method.settings.ngram_order):
         return
     share = MOST_TOKENS / max(1, store.target_lengths.sum(dtype=np.int64))
@@ -38,10 +39,13 @@ def add_language_model(generator: Generator, store: TokenStore, validation: Vali
     method.language_model = LanguageModel(
         estimate(*store.targets(rows), method.settings.ngram_order, method.vocabulary.size)
     )
-    settings = generator.model.decoding({})
-    if isinstance(settings, PrefixSearchDecoding):
-        method.language_model = tuned = _tuned(generator, method.language_model.ngrams, settings, validation)
-        log.info("%s: the validation split chose lm_weight %g and token_bonus %g", name, tuned.weight, tuned.bonus)
+    settings = model.decoding({"steps": 1} if issubclass(method.Decoding, FastDecoding) else {})
+    if not isinstance(settings, PrefixSearchDecoding):
+        return
+    method.language_model = tuned = _tuned(generator, method.language_model.ngrams, settings, validation)
+    log.info("%s: the validation split chose lm_weight %g and token_bonus %g", name, tuned.weight, tuned.bonus)
+    if tuned.weight:  # The searched pass becomes the default decode.
+        model.config = model.config.replace(decode=settings.model_dump())
 
 
 def _tuned(

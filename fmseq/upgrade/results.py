@@ -39,6 +39,7 @@ from fmseq.inference.model_folder import CONFIG, TOKENIZER, WEIGHTS
 from fmseq.methods.registry import method_class
 from fmseq.metrics.definitions import behaviour
 from fmseq.metrics.own import metric_file
+from fmseq.sampling.settings import PrefixSearchDecoding
 from fmseq.stages import runner
 from fmseq.stages.shared.decoding import distilled_pairs
 from fmseq.training.run_folder import FINAL, NETWORK, RUN, Run, has_checkpoint
@@ -272,7 +273,8 @@ class TaskUpgrade:
             kind = method_class(model.recipe.method).Decoding
             start = model.read().decode if model.recipe.folder else {}
             planned = merge(start, kind.implied_by(job.spec.settings), job.spec.settings)
-            if kind(**planned) != kind(**record.settings):
+            without_language_model = {"lm_weight": 0} if issubclass(kind, PrefixSearchDecoding) else {}
+            if kind(**planned | without_language_model) != kind(**record.settings | without_language_model):
                 return False
         # The models that rescored or drafted, and the sweep, are known by a hash of their contents.
         contents = [content for need in job.generating_needs() if (content := getattr(need.stored(), "content", None))]

@@ -81,7 +81,7 @@ def test_the_users_latest_value_is_in_force_and_the_hash_changes_exactly_when_a_
     assert key != "train.steps" or not (after.spec.cost_of or after.spec.train.minutes)
 
     was_in_force = flatten(before.spec.model_dump())[key] == value and key not in before.spec.auto
-    was_in_force &= not (key == "train.steps" and before.spec.cost_of)
+    was_in_force &= not (key == "train.steps" and (before.spec.cost_of or before.spec.train.minutes))
     if not was_in_force:
         assert after.hash != before.hash
     elif not (after.spec.cost_of or after.spec.targets):  # The value may be new to the system that it rests on.
@@ -102,7 +102,7 @@ def test_a_users_steps_are_not_scaled(steps):
         ("runtime: {validation_rows: 7}", True),
         ("runtime: {validations: 10, checkpoint_minutes: 1, zero: 2, pass_positions: 9}", False),
         ("tasks: {mine: {model: {embedding: 8}, heads: {train: {steps: 5}}}}", False),
-        ("tasks: {mine: {train: {learning_rate: '1e-2'}, model: {glancing: true}}}", False),
+        ("tasks: {mine: {train: {learning_rate: '3e-2'}, model: {glancing: true}}}", False),
         ("tasks: {mine: {baselines: [ctc], decodes: {single: {grid: {steps: [3]}}}}}", False),
     ],
 )

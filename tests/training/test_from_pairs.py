@@ -55,7 +55,7 @@ def test_a_list_a_file_and_a_dataset_give_the_same_model(tmp_path):
     for number, pairs in enumerate(forms):
         fmseq.train(pairs, tmp_path / f"model-{number}", DATES[:3], **BRIEF)
     assert len({path.read_bytes() for path in tmp_path.glob("model-*/model.safetensors")}) == 1
-    files = ["config.json", "metrics.jsonl", "model.safetensors", "tensorboard", "tokenizer.json"]
+    files = ["config.json", "metrics.jsonl", "model.safetensors", "ngrams.npz", "tensorboard", "tokenizer.json"]
     assert sorted(path.name for path in (tmp_path / "model-0").iterdir()) == files
 
 

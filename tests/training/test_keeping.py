@@ -87,8 +87,8 @@ def test_the_default_decode_is_the_best_and_of_equals_the_fastest(tmp_path, scri
 @pytest.mark.parametrize(
     ("system", "rates"),
     [
-        ("{}", (0.01, 0.01)),
-        ("{init: fmseq-fast}", (0.01, 0.01)),
+        ("{}", (0.03, 0.01)),
+        ("{init: fmseq-fast}", (0.03, 0.01)),
         ("{init: fmseq-fast, train: {learning_rate: 0.02}}", (0.02, 0.01)),
         ("{init: fmseq-fast, preset: fine-tuning}", (0.001, 0.001)),
     ],

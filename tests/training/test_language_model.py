@@ -39,6 +39,7 @@ def whole_share(texts):
 def test_the_default_decode_searches_with_the_weight_that_validation_chose(folder):
     model = fmseq.load(folder)
     assert read_config(folder).search.lm_weight > 0
+    assert read_config(folder).decode["steps"] == 1
     assert whole_share(model.generate(SOURCES)) == 1
     assert whole_share(model.generate(SOURCES, lm_weight=0)) < 0.5
     assert model.generate(SOURCES, steps=4) == model.generate(SOURCES)

@@ -25,7 +25,9 @@ def method(name, folder):
     """Forty steps at size `tiny`. A large epsilon keeps Adam from magnifying another CPU's rounding."""
     train = {"steps": 40, "epsilon": 1e-3, "precision": "fp32"}
     model = trained(
-        reversal_config(folder, train=train, model={"frames": 4}), {"runtime": {"validations": 0}}, system=name
+        reversal_config(folder, train=train, model={"frames": 4, "ngram_order": 0}),
+        {"runtime": {"validations": 0}},
+        system=name,
     )
     log = read_rows(model / "metrics.jsonl") if name != "copy" else []
     generator = fmseq.load(model)

@@ -59,8 +59,10 @@ def test_the_models_write_the_same_text(expected):
 def test_a_model_that_ignored_the_user_or_scaled_its_rate_is_marked(expected, cli):
     printed = cli("status", "--configfile", "config.yaml")[1]
     lines = {line.split()[0]: line for line in printed.splitlines() if line}
-    assert "done, by an earlier recipe (train.batch_size was 128, and is 8)" in lines["fmseq-fast"]
-    assert "train.learning_rate was 0.001, and is 0.01" in lines["further"]
+    assert "done, by an earlier recipe (train.batch_size was 128, and is 8; " in lines["fmseq-fast"]
+    assert "done, by an earlier recipe (" in lines["further"]
+    further = model_job(upgraded(), "mine", "further")
+    assert further.run.changed_values(further.new_run())["train.learning_rate"] == (0.001, 0.03)
     assert "done, by other code" in lines["nat"]
 
 
