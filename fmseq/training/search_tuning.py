@@ -21,8 +21,8 @@ from fmseq.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
-# Of a larger training set, a sample of about this many target tokens is counted.
-MOST_TOKENS = 20_000_000
+# Of a larger training set, a sample of about this many target tokens is counted. That takes a little over 1 GB.
+MOST_TOKENS = 10_000_000
 WEIGHTS = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8)
 # A bonus makes up for what the language model takes from a mean token, and adds one of these.
 BONUS_OFFSETS = (-0.5, 0.25, 1.0)

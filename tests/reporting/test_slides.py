@@ -37,7 +37,8 @@ def test_at_cpu_size_the_family_has_the_transformers_layers_and_cost():
     for task in ("g2p", "tatoeba"):
         recipes = [plan.recipe(task, system) for system in FAMILY]
         sizes = {tuple(each.model[key] for key in ("width", "layers", "heads", "feed_forward")) for each in recipes}
-        assert len(sizes) == len({each.train.model_dump_json() for each in recipes}) == 1
+        tuned = {"learning_rate"} if task == "tatoeba" else set()  # The Transformer and ctc have a higher one there.
+        assert len(sizes) == len({each.train.model_dump_json(exclude=tuned) for each in recipes}) == 1
         assert len({Tokenize.for_system(plan, task, system) for system in FAMILY}) == 1
 
 

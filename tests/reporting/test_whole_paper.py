@@ -37,7 +37,11 @@ def test_the_plan_of_all_holds_every_published_cell_at_the_papers_size():
 
     for task, system in targets.trained_systems(plan, "all"):
         recipe = plan.recipe(task, system)
-        if recipe.method in ("fmseq", "diffuseq", "flowseq-hu"):
+        if system == "fmseq-ce":  # The variant has as many layers, and stays out of the paper's tables.
+            assert recipe.model["encoder_layers"] + recipe.model["layers"] == 12
+            shown = {row.system for table in published()["tables"] for row in tables.table_rows(plan, task, table)}
+            assert system not in shown
+        elif recipe.method in ("fmseq", "diffuseq", "flowseq-hu"):
             sizes = (512, 12, 8) if task == "iwslt14" else (768, 12, 12)
             assert tuple(recipe.model[key] for key in ("width", "layers", "heads")) == sizes
             assert recipe.train.steps == published()["steps"][task]
@@ -54,7 +58,10 @@ def test_at_cpu_size_every_baseline_costs_what_fmseq_does():
     theirs = ("diffuseq", "flowseq-hu", "transformer", "levenshtein", "gpt2")
     baselines = [pair for pair in targets.trained_systems(plan, "laptop") if pair[1] in theirs]
     assert len(baselines) == 13
-    assert {plan.recipe(*pair).train.cost_of for pair in baselines} == {"fmseq"}
+    trains = {pair: plan.recipe(*pair).train for pair in baselines}
+    budgets = {(task, train.cost_of, train.minutes) for (task, _), train in trains.items()}
+    assert budgets == {("g2p", "fmseq", None), ("qqp-small", "fmseq", None), ("tatoeba", None, 4)}
+    assert plan.recipe("tatoeba", "fmseq").train.minutes == plan.recipe("tatoeba", "fmseq-fast").train.minutes == 4
 
 
 @pytest.fixture(scope="module")
