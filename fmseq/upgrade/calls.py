@@ -10,6 +10,7 @@ from fmseq.upgrade.old_keys import version_of
 
 # Where that release's fmseq-fast differed from today's.
 FAST_MODEL = {"layers": 2, "decoder_layers": None, "unmasking": True}
+FAST_TRAIN = {"learning_rate": 0.01}
 
 
 def upgrade_call(folder: Path, options: Json, pairs: object, held_out: object, planned: Run) -> None:
@@ -20,7 +21,8 @@ def upgrade_call(folder: Path, options: Json, pairs: object, held_out: object, p
     # Any other method had another recipe, which its checkpoint does not hold.
     if options["method"] == "fmseq-fast" and has_checkpoint(work) and not (work / RUN).exists():
         model = planned.spec["model"] | FAST_MODEL | options["model"]
-        run.replace(spec=planned.spec | {"model": model}).write(work / RUN)
+        train = planned.spec["train"] | FAST_TRAIN | options["train"]
+        run.replace(spec=planned.spec | {"model": model, "train": train}).write(work / RUN)
     try:
         config = ModelConfig.read(folder / CONFIG)
     except (UserError, OSError):

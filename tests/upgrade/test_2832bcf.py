@@ -118,6 +118,7 @@ def test_the_same_call_opens_its_model_and_resumes_its_checkpoint(expected, capl
     for folder in ("called", "interrupted"):
         model = fmseq.train("pairs.csv", folder, **expected["options"])
         assert model.model.config.updates == 40
+        assert model.model.config.train["learning_rate"] == 0.01  # That release's, also after resuming.
     assert (caplog.text.count("parameters"), caplog.text.count("resuming after step 20")) == (1, 1)
 
 
