@@ -51,7 +51,7 @@ def add_language_model(generator: Generator, store: TokenStore, validation: Vali
 def _tuned(
     generator: Generator, ngrams: Ngrams, settings: PrefixSearchDecoding, validation: Validation
 ) -> LanguageModel:
-    """The network runs once, and the search once for each choice. Of equally good weights the smallest wins."""
+    """All searches share one pass of the network, and a weight of 0 is a plain decode. The smallest wins a tie."""
     rows = validation.search_rows
     sources = [row.source for row in rows]
     lattices = generator.lattices(sources, settings)

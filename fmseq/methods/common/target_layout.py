@@ -12,6 +12,7 @@ from torch.nn import functional
 from fmseq.core.transfers import upload
 from fmseq.data.batches import Tokens, length_mask
 from fmseq.methods.common.canvas import Canvas, Layout
+from fmseq.methods.common.tokenwise import source_indices
 from fmseq.nn.denoiser import EncoderDenoiser
 from fmseq.nn.frames import Frames
 from fmseq.nn.stacks import Encoded
@@ -53,7 +54,7 @@ def for_decoding(network: EncoderDenoiser, canvas: Canvas, source: Tokens, candi
     encoded = _encoded(network, canvas, source)
     longest = torch.full_like(source.lengths, canvas.settings.max_length)
     lengths = network.length.best(encoded, 1, longest).cpu()[:, 0].repeat_interleave(candidates)
-    encoded = encoded.take(torch.arange(len(lengths), device=source.device) // candidates)
+    encoded = encoded.take(source_indices(source, candidates))
     return _laid_out(network, canvas, encoded, torch.tensor(canvas.vocabulary.pad), lengths)
 
 
