@@ -28,6 +28,9 @@ systems:
     trains: false
     decodes:
       source: {}
+  # On a task of your own: a copy of the best model, and for an editing task a table of word replacements.
+  best: {chooses: true, baseline: true}
+  word-table: {outputs: <a table of words>, baseline: true}
   fmseq:
     method: fmseq
     decodes:

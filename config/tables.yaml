@@ -5,6 +5,7 @@
 tables:
   main:  # the paper's Table 1
     - copy/source
+    - word-table/given
     - transformer/beam
     - gpt2/beam
     - t5/greedy
@@ -17,6 +18,7 @@ tables:
     - fmseq/mbr+steps~1
     - fmseq/mbr+steps~10
     - fmseq-fast/single+steps~1
+    - best/default
   samples:  # Table 2
     - transformer/beam+candidates~3+rows~3
     - gpt2/beam+candidates~3+rows~3

@@ -13,7 +13,7 @@ from fmseq.core.errors import UserError
 from fmseq.core.files import HOME
 
 if TYPE_CHECKING:
-    from fmseq.cli.from_pairs import Pairs
+    from fmseq.data.given_pairs import Pairs
     from fmseq.inference.generating import TextGenerator
     from fmseq.inference.generator import Generator
     from fmseq.methods.common.base import (
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 # ONNX Runtime would report its use to its makers, from a thread for which a forked process waits for ever at its exit.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.1.0"
 
 SNAKEFILE = str(HOME / "Snakefile")
 
@@ -81,21 +83,23 @@ def __getattr__(name: str) -> object:
     return getattr(importlib.import_module(f"fmseq.{module}"), name)
 
 
-def load(folder: str | os.PathLike[str], trust_code: bool = False) -> "TextGenerator":
+def load(folder: str | os.PathLike[str], trust_code: bool = False, threads: int | None = None) -> "TextGenerator":
     """Open a model folder such as `results/g2p/models/fmseq`, an exported folder, or either by its Hugging Face id.
 
     A model folder runs in PyTorch, on a GPU if there is one. Code that lies inside it runs only with `trust_code`.
+    `threads` are those of one call. An export has its own, while PyTorch has one setting for the whole process.
     """
     from fmseq.inference import loading
 
-    return loading.load(folder, trust_code)
+    return loading.load(folder, trust_code, threads)
 
 
 def train(pairs: "Pairs", folder: str | os.PathLike[str], valid: "Pairs | None" = None, **options: Any) -> "Generator":
     """Train a model on a list of pairs, a file or a `datasets.Dataset`, save it in `folder` and return it.
 
-    `options` are `method`, `pretrained` and `metric`, and the config's `model`, `train`, `tokenizer`, `data` and
-    `runtime` as dicts. The same call resumes an interrupted training.
+    It trains the candidates that suit the pairs within `budget_minutes`, and keeps the best by `metric`. With `method`
+    it trains just that method, and with `init` it trains a model further. The other `options` are `pretrained`, and the
+    config's `model`, `train`, `tokenizer`, `data` and `runtime` as dicts. The same call resumes if it is interrupted.
     """
     from fmseq.cli import from_pairs
 

@@ -18,6 +18,7 @@ from fmseq.core import fork_server, gpus
 from fmseq.core.errors import UserError
 from fmseq.core.settings import NAME, merge
 from fmseq.experiment import graph, loading
+from fmseq.experiment.candidates import is_surveyed
 from fmseq.experiment.config import SETTING
 from fmseq.experiment.plan import Plan
 from fmseq.experiment.targets import named_targets
@@ -89,8 +90,35 @@ JOBS = {}
 RULES = {}
 
 
+def survey_first(kind, wildcards):
+    """Survey the user's tasks that a job belongs to. Their data decides which models there are to train."""
+    if IN_A_JOB or workflow.execution_settings is None or workflow.dryrun or issubclass(kind, graph.Prepare):
+        return
+    if kind is graph.Report:
+        tasks = graph.Report(plan).tasks()
+    else:
+        tasks = [wildcards["task"]] if "task" in kind.wildcard_names() else []
+    for task in tasks:
+        surveyed(task)
+
+
+@functools.cache
+def surveyed(task):
+    plan.task(task)
+    if not is_surveyed(plan.config, task):
+        return
+    if not graph.SurveyData(plan, task).is_done():
+        graph.Prepare(plan, task).require_files()
+        if subprocess.run([sys.executable, "-m", "fmseq", "_survey", task], env=os.environ | plan.save_snapshot()).returncode:
+            sys.exit(1)
+        plan.memo.clear()
+        plan.set_survey(task, graph.SurveyData(plan, task).read())
+        has_to_run.cache_clear()
+
+
 def job_of(kind, wildcards):
     plan.targets = [str(target) for target in workflow.dag_settings.targets] or ["demo"]  # Not known any earlier.
+    survey_first(kind, wildcards)
     return kind.of(plan, *(wildcards[name] for name in kind.wildcard_names()))
 
 
@@ -167,6 +195,8 @@ def before_any_job(snakemake_jobs):
             flags.append(f"--train={'/'.join(job.wildcards)}")
         elif isinstance(job, graph.Decode):
             flags.append(f"--decode={'/'.join(job.wildcards)}")
+    for task in dict.fromkeys(job.task for job in jobs if isinstance(job, graph.Train) and job.system in plan.candidates(job.task)):
+        print(f"{task}: {plan.announcement(task)}", file=sys.stderr)
     # On a GPU, jobs are long enough to pay for their own start.
     if (flags or len(jobs) > FEW_JOBS) and workflow.local_exec and sys.platform == "linux" and not (CONDA or gpus.is_present()):
         os.environ[fork_server.ADDRESS] = fork_server.start()

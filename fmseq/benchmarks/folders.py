@@ -102,7 +102,7 @@ def _load(folder: FolderToTime, source: str) -> float:
     with Timer() as timer:
         from fmseq.inference.loading import load
 
-        _generate = partial(load(folder.path, trust_code=True).generate, **folder.settings)
+        _generate = partial(load(folder.path, trust_code=True).generate, truncate=True, **folder.settings)
         _generate([source])
     return timer.seconds
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from fmseq import __version__
 from fmseq.cli import experiment, jobs, machine, starting, texts
 from fmseq.core.errors import UserError
 
@@ -17,6 +18,7 @@ log = logging.getLogger("fmseq")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="fmseq", description="Few-step text generation by flow matching.")
+    parser.add_argument("--version", action="version", version=f"fmseq {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for group in (starting, texts, experiment, machine, jobs):
         group.register(commands)

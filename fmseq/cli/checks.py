@@ -10,6 +10,7 @@ from fmseq.core.errors import UserError
 from fmseq.core.hardware import usable_gpus, why_no_gpu
 from fmseq.core.settings import Strict, look_up, validate
 from fmseq.data.vocabulary import Vocabulary
+from fmseq.experiment.config import WORD_TABLE
 from fmseq.experiment.decodes import DecodeId
 from fmseq.experiment.graph import Train
 from fmseq.experiment.plan import Plan
@@ -73,7 +74,7 @@ def check_system(plan: Plan, task: str, system: str) -> None:
         raise UserError(f"{place}: {recipe.method} reads only text (data.features)")
     vocabulary = recipe.tokenizer.vocabulary
     files = [("folder", Path(recipe.folder, name)) for name in FILES] if recipe.folder else []
-    files += [("outputs", Path(recipe.outputs))] if recipe.outputs else []
+    files += [("outputs", Path(recipe.outputs))] if recipe.outputs and recipe.outputs != WORD_TABLE else []
     for key, path in [*files, *([("tokenizer.vocabulary", Path(vocabulary))] if vocabulary.endswith(".txt") else [])]:
         if not path.expanduser().is_file():
             raise UserError(f"{place}: {key}: there is no file {path}")

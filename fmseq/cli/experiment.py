@@ -2,20 +2,36 @@
 
 import json
 import logging
+import shlex
 from argparse import SUPPRESS, Namespace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
 
+from fmseq.cli import pairs
 from fmseq.cli.options import Commands, add_allocation, add_command, allocation_of, load_plan, on_gpus, positive
 from fmseq.core.errors import UserError
+from fmseq.core.settings import MetricName
 
 if TYPE_CHECKING:
     from fmseq.experiment.plan import Plan
 
 log = logging.getLogger(__name__)
 
+_PAIRS_OPTIONS = ("method", "init", "metric", "budget_minutes")
+
 
 def register(commands: Commands) -> None:
-    add_allocation(add_command(commands, train, "task", "system", config=True))
+    add_allocation(parser := add_command(commands, train, config=True))
+    parser.add_argument("task", metavar="TASK", nargs="?")
+    parser.add_argument("system", metavar="SYSTEM", nargs="?")
+    parser.add_argument("--pairs", type=Path, metavar="FILE", help="train on this file, with no config")
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="the model folder to write")
+    parser.add_argument("--valid", type=Path, metavar="FILE", help="validation pairs; default: a twentieth of --pairs")
+    parser.add_argument("--method", help="train just this method; default: the best of those that suit the pairs")
+    parser.add_argument("--init", metavar="FOLDER", help="train this model further")
+    parser.add_argument("--metric", choices=get_args(MetricName), help="by which the best is chosen; default: chrf")
+    parser.add_argument("--budget-minutes", type=float, help="the most minutes of training in all; default: 20")
+    pairs.add_reading(parser)
     add_allocation(parser := add_command(commands, retrain, "task", "system", config=True))
     parser.add_argument("--later", action="store_true", help="leave the training to the next run of snakemake")
     add_command(commands, status, config=True).add_argument(
@@ -39,15 +55,29 @@ def register(commands: Commands) -> None:
 
 
 def train(options: Namespace) -> None:
-    """Train a system on a task, or carry on from its checkpoint, and export the model folder."""
-    _train(load_plan(options), options.task, options.system, options)
+    """Train a model on --pairs into --out, or train a SYSTEM on a TASK of the config. An interrupted run carries on."""
+    import fmseq
+
+    values = {name: value for name in _PAIRS_OPTIONS if (value := getattr(options, name)) is not None}
+    if data := pairs.reading_of(options).model_dump(exclude_unset=True):
+        values["data"] = data
+    if options.system and not (options.pairs or options.out or options.valid or values):
+        _train(load_plan(options), options.task, options.system, options)
+    elif options.pairs and options.out and not (options.task or options.configfile or options.gpus):
+        fmseq.train(options.pairs, options.out, options.valid, **values)
+        log.info("to use it: fmseq generate %s FILE", shlex.quote(str(options.out)))
+    else:
+        raise UserError("train takes either --pairs FILE --out FOLDER and their flags, or TASK SYSTEM and theirs")
 
 
 def _train(plan: "Plan", task: str, system: str, options: Namespace) -> None:
     from fmseq.cli.checks import check_system, refuse_paper_size_on_a_cpu
     from fmseq.experiment.graph import AnyJob, Decode, ModelJob, Scoring, model_job
-    from fmseq.stages.runner import require_locks, run
+    from fmseq.stages.runner import require_locks, run, survey
 
+    require_locks(plan)
+    check_system(plan, task, system)
+    survey(plan, task)
     job = model_job(plan, task, system)
 
     def prepare_data(need: AnyJob) -> None:
@@ -63,8 +93,6 @@ def _train(plan: "Plan", task: str, system: str, options: Namespace) -> None:
             prepare_data(earlier)
         run(need, allocation_of(options))
 
-    require_locks(plan)
-    check_system(plan, task, system)
     with on_gpus(options, plan, job.runs_a_network):
         if job.runs_a_network:
             refuse_paper_size_on_a_cpu(plan, task, system)
@@ -78,7 +106,7 @@ def _train(plan: "Plan", task: str, system: str, options: Namespace) -> None:
 def retrain(options: Namespace) -> None:
     """Train a system again with today's code and built-in recipe. The old run is kept."""
     from fmseq.experiment.graph import Prepare, Train
-    from fmseq.stages.runner import ask_for_retraining, build, require_locks
+    from fmseq.stages.runner import ask_for_retraining, build, require_locks, survey
 
     plan, task = load_plan(options), options.task
     recipe = plan.recipe(task, options.system)
@@ -86,6 +114,7 @@ def retrain(options: Namespace) -> None:
         raise UserError(f"{options.system} is not trained on {task}, so there is nothing to retrain")
     require_locks(plan)
     build(Prepare(plan, task))
+    survey(plan, task)
     for system in recipe.trials or [options.system]:
         ask_for_retraining(Train(plan, task, system))
     if not (options.later or recipe.trials):

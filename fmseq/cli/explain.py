@@ -6,7 +6,7 @@ from fmseq.core.files import Json
 from fmseq.core.settings import flatten
 from fmseq.experiment.decodes import plain
 from fmseq.experiment.graph import Train
-from fmseq.experiment.layers import layers_of
+from fmseq.experiment.layers import ancestry, layers_of, with_fitted_values
 from fmseq.experiment.loading import Halves, with_presets, without_replaced_entries
 from fmseq.experiment.plan import Plan
 from fmseq.methods.registry import method_class
@@ -59,10 +59,12 @@ def _values(job: Train, has_data: bool) -> Json:
 
 def _places(plan: Plan, task: str, system: str) -> dict[str, tuple[str, object]]:
     """For each key, the place in the config whose value wins, and that value."""
+    halves = with_presets(Halves(*map(_with_places, without_replaced_entries(plan.written))))
+    built_in, user = (layers_of(half, plan.config, task, system) for half in halves)
+    fitted = {name: _with_places(values, "auto: the data decided ") for name, values in plan.fitted(task).items()}
     places: dict[str, tuple[str, object]] = {}
-    for half in with_presets(Halves(*map(_with_places, without_replaced_entries(plan.written)))):
-        for layer in layers_of(half, plan.config, task, system):
-            places |= flatten(layer.values)
+    for layer in with_fitted_values(built_in, ancestry(plan.config, system), fitted) + user:
+        places |= flatten(layer.values)
     return places
 
 

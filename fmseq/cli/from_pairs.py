@@ -1,29 +1,34 @@
-"""`fmseq.train`: from pairs to a model folder. The call stands for a config with one task and one system."""
+"""`fmseq.train`: from pairs to a model folder. The call stands for a config with one task."""
 
 import logging
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 import torch
+from pydantic import Field
 
 from fmseq.core.errors import UserError
 from fmseq.core.files import Json, checksum, fingerprint
 from fmseq.core.hardware import Hardware
 from fmseq.core.runtime import Runtime
-from fmseq.core.settings import MetricName, Strict, validate
-from fmseq.data import splitting
-from fmseq.data.pairs import Pair, stratified_sample
-from fmseq.data.reading import read_rows
-from fmseq.data.reading.fields import rows_of
-from fmseq.data.reading.rows import Notes, Row, by_source, without_bad_rows
+from fmseq.core.settings import MetricName, Strict, Units, validate
+from fmseq.data.facts import SAMPLED_PAIRS, Facts
+from fmseq.data.given_pairs import Pairs, given_splits
+from fmseq.data.pairs import Pair, reservoir_sample, stratified_sample
+from fmseq.data.reading.rows import Row
 from fmseq.data.settings import Reading
 from fmseq.data.store import save_store
-from fmseq.data.tokenizers import Tokenizer
-from fmseq.experiment.graph import SPLIT_NAMES, Train
+from fmseq.experiment.candidates import Survey
+from fmseq.experiment.graph import SPLIT_NAMES, Tokenize, Train
 from fmseq.experiment.loading import built_in
+from fmseq.experiment.own_tasks import DEFAULT_SYSTEM
 from fmseq.experiment.plan import Plan
 from fmseq.inference.export_folder import CONFIG as EXPORT_CONFIG
 from fmseq.inference.generator import Generator
@@ -36,75 +41,185 @@ from fmseq.inference.model_folder import (
     copy_files,
     is_sound,
     read_config,
+    verify,
 )
-from fmseq.methods.registry import method_class
+from fmseq.methods.registry import BUILT_IN, method_class
 from fmseq.metrics.definitions import METRICS
 from fmseq.metrics.outputs import Output
 from fmseq.metrics.units import units_for
+from fmseq.stages.shared.models import folders_method
+from fmseq.stages.shared.surveys import with_downloads
+from fmseq.stages.shared.tokens import tokenizer_of
 from fmseq.stages.shared.validation import validation_of
 from fmseq.training.memory import restarting
 from fmseq.training.network import Network, given_settings
 from fmseq.training.process_group import ProcessGroup
 from fmseq.training.run import TrainingRun
 from fmseq.training.run_folder import BEST, EVENTS, FINAL, LAST, RUN, Run, locked
+from fmseq.training.selection import MOST_ROWS, Judge
 from fmseq.training.specs import NetworkSpec, TrainSpec
 from fmseq.upgrade.calls import upgrade_call
 
 log = logging.getLogger(__name__)
 
-Pairs = str | os.PathLike[str] | Iterable[Any]
-
 TASK = "pairs"
 VALIDATION_KEYS = {"validations", "validation_rows"}
 WORK = ".training-"
+STORE = "pairs"
+SURVEY = "survey.json"
 ROWS_FOR_METRIC_SET = 10_000
 
 
 class Options(Strict):
-    method: str = "fmseq-fast"
+    method: str = DEFAULT_SYSTEM
     pretrained: str | Path | None = None
+    init: str | Path | None = None
     metric: MetricName = "chrf"
+    budget_minutes: Annotated[float, Field(gt=0)] | None = None
     model: Json = {}
     train: Json = {}
     tokenizer: Json = {}
     data: Reading = Reading()
     runtime: Runtime = Runtime()
 
+    @property
+    def names_a_method(self) -> bool:
+        """A network's or a tokenizer's settings are those of one method too."""
+        return bool("method" in self.model_fields_set or self.init or self.pretrained or self.model or self.tokenizer)
+
+    def as_json(self, runtime_keys: set[str]) -> Json:
+        """The options that decide the model. A key that is not given is left out if stored hashes lack it."""
+        values = self.model_dump(mode="json", exclude={"runtime"})
+        if runtime_keys:
+            values["runtime"] = self.runtime.model_dump(include=runtime_keys)
+        return {key: value for key, value in values.items() if value or key not in ("init", "budget_minutes")}
+
+
+@dataclass(frozen=True)
+class Call:
+    options: Options
+    rows: list[Row]
+    held_out: list[Row]
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return [(source, target) for source, references in self.rows for target in references]
+
+    @cached_property
+    def facts(self) -> Facts:
+        sample = reservoir_sample(self.pairs, SAMPLED_PAIRS)
+        return Facts.of(sample, len(self.pairs), min(MOST_ROWS, len(self.held_out)))
+
+    @cached_property
+    def units(self) -> Units:
+        return units_for(stratified_sample(self.rows, ROWS_FOR_METRIC_SET))
+
+    @property
+    def validation_rows(self) -> list[Output]:
+        return [Output(*row, "") for row in self.held_out]
+
+    def planned_run(self, job: Train) -> Run:
+        splits = {SPLIT_NAMES["train"]: fingerprint(self.pairs), SPLIT_NAMES["valid"]: fingerprint(self.held_out)}
+        return job.first_run(splits).replace(config=fingerprint(self.options.as_json(VALIDATION_KEYS)))
+
 
 def train(pairs: Pairs, folder: Path, valid: Pairs | None, options: Json) -> Generator:
-    given = validate(Options, options, "fmseq.train")
-    rows, held_out = _splits(pairs, valid, given.data)
-    flat = [(source, target) for source, references in rows for target in references]
-    job = job_for(given)
-    planned = job.first_run({SPLIT_NAMES["train"]: fingerprint(flat), SPLIT_NAMES["valid"]: fingerprint(held_out)})
-    deciding = given.model_dump(mode="json", exclude={"runtime": Runtime.model_fields.keys() - VALIDATION_KEYS})
-    planned = planned.replace(config=fingerprint(deciding))
-    upgrade_call(folder, given.model_dump(mode="json", exclude={"runtime"}), flat, held_out, planned)
-    run = next((run for run in _stored_runs(folder) if _is_of_this_call(run, planned)), planned)
-    if _holds_model(folder, run.key) and is_sound(folder):
-        if run.hash != planned.hash:
-            log.warning("%s was trained by an earlier built-in recipe; train into a new folder for today's", folder)
-        return Generator.load(folder, trust_code=True)
-
-    work = folder / f"{WORK}{run.key}"
-    _require_free(folder, run.key, work / FINAL)
-    with locked(work), torch.random.fork_rng(devices=[]):
-        if not is_sound(work / FINAL):
-            run.write(work / RUN)
-            _train(job, run, work, rows, held_out)
-        _require_free(folder, run.key, work / FINAL)
-        shutil.copytree(work / EVENTS, folder / EVENTS, dirs_exist_ok=True)
-        for name in (LAST, BEST):  # The weights that did not become the model, unless the user has such a file.
-            if not (work / name).is_symlink() and is_sound(work / name) and not os.path.lexists(folder / name):
-                (work / name).rename(folder / name)
-        copy_files(work / FINAL, folder)
-        read_config(work / FINAL).write(folder / CONFIG)
-    shutil.rmtree(work)
+    given = validate(Options, {key: value for key, value in options.items() if value is not None}, "fmseq.train")
+    if given.init and "method" not in given.model_fields_set:
+        given = given.model_copy(update={"method": _method_of(Path(given.init).expanduser())})
+    call = Call(given, *given_splits(pairs, valid, given.data))
+    job = job_for(given, Survey(facts=call.facts))
+    planned = call.planned_run(job)
+    upgrade_call(folder, given.as_json(set()), call.pairs, call.held_out, planned)
+    # Where this call once meant the default system alone, its folder keeps that model.
+    stored = next((run for run in _stored_runs(folder) if _is_of_this_call(run, planned)), None)
+    with _showing_messages(), torch.random.fork_rng(devices=[]):
+        if given.names_a_method or stored:
+            _train_one(
+                call, job, stored or planned, folder, is_earlier_recipe=bool(stored and stored.hash != planned.hash)
+            )
+        else:
+            _train_candidates(call, folder)
     return Generator.load(folder, trust_code=True)
 
 
-def job_for(given: Options) -> Train:
-    """The workflow's job for a user's own task: the built-in system of the method's name, or else a new one."""
+def _method_of(start: Path) -> str:
+    method = verify(start).method
+    if method not in BUILT_IN:  # A folder from elsewhere must not choose which code runs.
+        raise UserError(f"fmseq.train: init: {start} holds a model of your own method; also give method={method!r}")
+    return method
+
+
+@contextmanager
+def _showing_messages() -> Iterator[None]:
+    """Show the expected time and the winner even to a caller who has set up no logging."""
+    package_log = logging.getLogger("fmseq")
+    if package_log.hasHandlers():
+        yield
+        return
+    handler = logging.StreamHandler(sys.stderr)
+    level = package_log.level
+    package_log.addHandler(handler)
+    package_log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        package_log.removeHandler(handler)
+        package_log.setLevel(level)
+
+
+def _train_one(call: Call, job: Train, run: Run, folder: Path, is_earlier_recipe: bool) -> None:
+    if _holds_model(folder, run.key) and is_sound(folder):
+        if is_earlier_recipe:
+            log.warning("%s was trained by an earlier built-in recipe; train into a new folder for today's", folder)
+        return
+    work = folder / f"{WORK}{run.key}"
+    _require_free(folder, run.key, [work / FINAL])
+    with locked(work):
+        _train(call, job, run, work)
+        _install(work, folder, read_config(work / FINAL))
+    shutil.rmtree(work)
+
+
+def _train_candidates(call: Call, folder: Path) -> None:
+    """Train each candidate in a hidden folder, and keep the best."""
+    key = fingerprint("candidates", call.options.as_json(VALIDATION_KEYS), call.pairs, call.held_out)
+    if _holds_model(folder, key) and is_sound(folder):
+        return
+    work = folder / f"{WORK}{key}"
+    _require_free(folder, key, list(work.glob(f"*/{FINAL}")))
+    plan = _plan_for(call.options, {"train": call.options.train})
+    with locked(work):
+        if not (work / SURVEY).exists():
+            survey = with_downloads(
+                plan, TASK, call.facts, lambda tokens, system: _download(tokens, work / system / STORE)
+            )
+            survey.write(work / SURVEY)
+        plan.set_survey(TASK, Survey.read(work / SURVEY))
+        jobs = {system: Train(plan, TASK, system) for system in plan.candidates(TASK)}
+        log.info("%s", plan.announcement(TASK))
+        for system, job in jobs.items():
+            path = work / system / RUN
+            _train(call, job, Run.read(path) if path.exists() else call.planned_run(job), work / system)
+
+        judge = Judge(stratified_sample(call.validation_rows, MOST_ROWS), METRICS[call.options.metric], call.units)
+        choice = judge.choose({system: partial(Generator.load, work / system / FINAL) for system in jobs})
+        winner = work / choice.system
+        _install(winner, folder, read_config(winner / FINAL).replace(key=key, run=None, choice=choice))
+    shutil.rmtree(work)
+    log.info("%s is %s", folder, choice)
+
+
+def _plan_for(given: Options, task: Json, systems: Json | None = None) -> Plan:
+    task = task | {"data": "the pairs", "metric": given.metric}
+    if given.budget_minutes:
+        task["budget_minutes"] = given.budget_minutes
+    runtime = given.runtime.model_dump(exclude_unset=True)
+    return Plan({"tasks": {TASK: task}, "systems": systems or {}, "runtime": runtime})
+
+
+def job_for(given: Options, survey: Survey) -> Train:
+    """The workflow's job for one method on a user's task: the built-in system of that name, or else a new one."""
     kind = method_class(given.method)
     validate(
         kind.Settings,
@@ -120,12 +235,18 @@ def job_for(given: Options) -> Train:
     override["pretrained"] = given.pretrained and str(given.pretrained)
     if kind.copies_characters and system == "own":
         override["tokenizer"]["verbatim"] = True
-    task = {"data": "the pairs", "metric": given.metric, "overrides": {system: override}}
-    config = {"tasks": {TASK: task}, "runtime": given.runtime.model_dump(exclude_unset=True)}
-    if system == "own":
-        config["systems"] = {system: {"method": given.method}}
+    if given.init:
+        start = Path(given.init).expanduser().absolute()
+        if given.pretrained or given.tokenizer:
+            raise UserError("fmseq.train: init: the model brings its own weights and tokenizer; give no others")
+        folders_method(start, given.method, f"fmseq.train: init: {given.init}")
+        override |= {"init": str(start), "preset": "fine-tuning"}
+    # Without a budget, some systems get the training time of the default system, which must then be listed.
+    task = {"systems": [system] if given.budget_minutes else [system, DEFAULT_SYSTEM], "overrides": {system: override}}
     try:
-        job = Train(Plan(config), TASK, system)
+        plan = _plan_for(given, task, {system: {"method": given.method}} if system == "own" else None)
+        plan.set_survey(TASK, survey)
+        job = Train(plan, TASK, system)
         needs = kind.needs(given_settings(job.network))
     except UserError as error:
         raise UserError(str(error).replace(f"config for {system} on {TASK}", "fmseq.train")) from None
@@ -134,23 +255,26 @@ def job_for(given: Options) -> Train:
     return job
 
 
-def _train(job: Train, run: Run, work: Path, rows: list[Row], held_out: list[Row]) -> None:
-    """Tokenise the pairs in `work`, and train there."""
+def _train(call: Call, job: Train, run: Run, work: Path) -> None:
+    """Tokenise the pairs in `work`, and train there, unless that is done."""
+    if is_sound(work / FINAL):
+        return
+    run.write(work / RUN)
     spec = TrainSpec(**run.spec)
-    flat = [(source, target) for source, references in rows for target in references]
-    network = _tokenized(spec, job, flat, work / "pairs")
-    cost_of = _tokenized(spec.cost_of, job.cost_of or job, flat, work / "cost-of") if spec.cost_of else None
-    outputs = [Output(*row, "") for row in held_out]
-    units = units_for(stratified_sample(rows, ROWS_FOR_METRIC_SET))
+    network = _tokenized(spec, job.tokens, call.pairs, work / STORE)
+    cost_of = None
+    if spec.cost_of:
+        cost_of = _tokenized(spec.cost_of, (job.cost_of or job).tokens, call.pairs, work / "cost-of")
     training = TrainingRun(
         spec=spec,
-        name=spec.method,
+        name=spec.method if job.system == "own" else job.system,
         folder=work,
         network=network,
         training_set=network.tokens,
-        pairs=lambda: flat,
-        validation=lambda: validation_of(job, spec, outputs, METRICS[job.plan.metric_name(TASK)], units),
+        pairs=lambda: call.pairs,
+        validation=lambda: validation_of(job, spec, call.validation_rows, METRICS[call.options.metric], call.units),
         describe=lambda config: config.replace(key=run.key, run=run.as_json()),
+        start=Path(job.recipe.init) if job.recipe.init else None,
         cost_of=cost_of,
     )
     training.begin()
@@ -158,21 +282,34 @@ def _train(job: Train, run: Run, work: Path, rows: list[Row], held_out: list[Row
     restarting(work, lambda: training.train(ProcessGroup(), Hardware.detect(spec.train.precision, runtime), runtime))
 
 
-def _tokenized(spec: NetworkSpec, job: Train, pairs: list[Pair], folder: Path) -> Network:
-    """The network, with a token store in `folder`. What it needs from the Hub is downloaded there too."""
+def _tokenized(spec: NetworkSpec, job: Tokenize, pairs: list[Pair], folder: Path) -> Network:
+    """The network, with a token store in `folder`."""
+    vocabulary = _download(job, folder)
+    save_store(folder, tokenizer_of(job, lambda: pairs, vocabulary), pairs)
+    return Network(spec, folder, vocabulary if job.pretrained else None)
+
+
+def _download(job: Tokenize, folder: Path) -> Path | None:
+    """The file of word pieces or the pretrained model's folder. One from the Hub is downloaded into `folder`."""
+    if not job.downloads():
+        return job.vocabulary
     from fmseq.data.downloads import hub
 
-    assert spec.tokenizer
-    settings, vocabulary = spec.tokenizer, job.tokens.vocabulary
-    if job.tokens.downloads():
-        is_pretrained = settings.kind == "pretrained"
-        vocabulary = folder / ("pretrained" if is_pretrained else "vocab.txt")
-        if not vocabulary.exists():
-            (hub.fetch_model if is_pretrained else hub.fetch_vocabulary)(settings.vocabulary, vocabulary)
-    if vocabulary:
-        settings = settings.model_copy(update={"vocabulary": str(vocabulary)})
-    save_store(folder, Tokenizer.fit(settings, "none", pairs), pairs)
-    return Network(spec, folder, vocabulary if settings.kind == "pretrained" else None)
+    path = folder / ("pretrained" if job.pretrained else "vocab.txt")
+    if not path.exists():
+        (hub.fetch_model if job.pretrained else hub.fetch_vocabulary)(job.recipe.tokenizer.vocabulary, path)
+    return path
+
+
+def _install(work: Path, folder: Path, config: ModelConfig) -> None:
+    """Copy the model that was trained in `work` into the user's folder."""
+    _require_free(folder, str(config.key), [work / FINAL])
+    shutil.copytree(work / EVENTS, folder / EVENTS, dirs_exist_ok=True)
+    for name in (LAST, BEST):  # The weights that did not become the model, unless the user has such a file.
+        if not (work / name).is_symlink() and is_sound(work / name) and not os.path.lexists(folder / name):
+            (work / name).rename(folder / name)
+    copy_files(work / FINAL, folder)
+    config.write(folder / CONFIG)
 
 
 def _is_of_this_call(run: Run, planned: Run) -> bool:
@@ -196,10 +333,10 @@ def _holds_model(folder: Path, key: str) -> bool:
         return False
 
 
-def _require_free(folder: Path, key: str, trained: Path) -> None:
+def _require_free(folder: Path, key: str, trained: list[Path]) -> None:
     """Refuse a folder in which the model would replace a file, or hide behind an export.
 
-    An earlier try may have been cut off while it copied the `trained` model there.
+    An earlier try may have been cut off while it copied one of the `trained` models there.
     """
     if _holds_model(folder, key):
         return
@@ -212,44 +349,7 @@ def _require_free(folder: Path, key: str, trained: Path) -> None:
     if (folder / EVENTS).is_file():
         raise UserError(f"{folder / EVENTS}: is in the way of the training's events; move it, or name another folder")
     for name in (*FILES, NGRAMS, METRICS_LOG):
-        path, ours = folder / name, trained / name
-        if os.path.lexists(path) and not (ours.is_file() and path.is_file() and checksum(path) == checksum(ours)):
+        path = folder / name
+        ours = (checksum(model / name) for model in trained if (model / name).is_file())
+        if os.path.lexists(path) and not (path.is_file() and checksum(path) in ours):
             raise UserError(f"{path}: is in the way of the model's own {name}; move it, or name another folder")
-
-
-def _splits(pairs: Pairs, valid: Pairs | None, reading: Reading) -> tuple[list[Row], list[Row]]:
-    """The training and validation rows. Without `valid`, sources are held out by hash, as in the workflow."""
-    rows = _read(pairs, "pairs", reading)
-    if valid is not None:
-        return rows, by_source(_read(valid, "valid", reading))
-    if not (held := splitting.held_out((row.source for row in rows), ["valid"])):
-        raise UserError(
-            f"pairs: has fewer than {splitting.FEWEST_TO_SPLIT} different sources; give more, or give `valid`"
-        )
-    sides = [[row for row in rows if (splitting.hash_of(row.source) in held) == side] for side in (False, True)]
-    return sides[0], by_source(sides[1])
-
-
-def _read(pairs: Pairs, name: str, reading: Reading) -> list[Row]:
-    notes = Notes()
-    if isinstance(pairs, str | os.PathLike):
-        if not Path(pairs).is_file():
-            raise UserError(f"{name}: there is no file {pairs}")
-        rows = list(read_rows([Path(pairs)], reading, notes))
-    else:
-        places = ((f"{name}: item {index}", item) for index, item in enumerate(pairs))
-        entries = rows_of(((place, _as_object(place, item)) for place, item in places), name, reading, notes)
-        rows = list(filter(None, without_bad_rows(entries, reading, notes)))
-    for note in notes:
-        log.warning("%s", note)
-    if not rows:
-        raise UserError(f"{name}: has no pairs")
-    return rows
-
-
-def _as_object(place: str, item: object) -> Json:
-    if isinstance(item, Mapping):
-        return dict(item)
-    if not (isinstance(item, tuple | list) and len(item) == 2):
-        raise UserError(f"{place}: expected (source, target), or a dict as a row of a dataset is")
-    return {"src": item[0], "trg": item[1]}

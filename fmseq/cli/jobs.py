@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
+    add_command(commands, _survey, "task", config=True)
     for parser in (
         add_command(commands, _job, "job", config=True),
         add_command(commands, _rank, "function", "job", config=True),
@@ -28,6 +29,13 @@ def _job(options: Namespace) -> None:
     job = _find(options)
     with on_gpus(options, job.plan, job.runs_a_network):
         run(job, allocation_of(options))
+
+
+def _survey(options: Namespace) -> None:
+    """Prepare and survey a user's task."""
+    from fmseq.stages.runner import survey
+
+    survey(load_plan(options), options.task)
 
 
 def _rank(options: Namespace) -> None:

@@ -1,7 +1,9 @@
 """Commands that work on files of text and need no config."""
 
+import dataclasses
 import json
 import logging
+import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
@@ -44,6 +46,17 @@ def register(commands: Commands) -> None:
     )
     _add_decode_flags(parser)
     parser.add_argument("--n-best", type=positive, metavar="N", help="on each line, a JSON list of texts and scores")
+    parser.add_argument(
+        "--json", action="store_true", help="on each line, a text with its confidences, edits and flags"
+    )
+    parser.add_argument(
+        "--json-input",
+        action="store_true",
+        help="read JSON Lines, each a string or an object with `src`; --json assumes so for a FILE named .jsonl",
+    )
+    parser.add_argument("--min-confidence", type=float, metavar="P", help="make only the edits that are this sure")
+    parser.add_argument("--truncate", action="store_true", help="cut a line that is too long, instead of refusing it")
+    parser.add_argument("--threads", type=positive, metavar="N", help="default: OMP_NUM_THREADS, or all cores")
     parser.add_argument("--encoding", help="of the input; default: utf-8")
 
     parser = add_command(commands, export)
@@ -81,21 +94,40 @@ def register(commands: Commands) -> None:
 def generate(options: Namespace) -> None:
     """Write one line of output for each line of input."""
     import fmseq
+    from fmseq.inference.generating import Place
 
-    generator = fmseq.load(options.model, options.trust_code)
-    batches = _input_batches(options.file, pairs.reading_of(options).encoding)
-    for outputs in generator.stream(batches, _decode_values(options), options.n_best, "line {}", 1):
-        if options.n_best:
-            outputs = [json.dumps([candidate._asdict() for candidate in row], ensure_ascii=False) for row in outputs]
-        sys.stdout.writelines(" ".join(output.splitlines()) + "\n" for output in outputs)
+    generator = fmseq.load(options.model, options.trust_code, options.threads)
+    is_json = options.json or options.json_input
+    asked = {
+        "n_best": options.n_best,
+        "details": is_json and not options.n_best,
+        "min_confidence": options.min_confidence,
+        "truncate": options.truncate,
+    }
+    chosen, values = generator.options_in({name: value for name, value in asked.items() if value})
+    reads_json = options.json_input or (options.json and options.file and ".jsonl" in options.file.suffixes)
+    batches = _input_batches(options.file, pairs.reading_of(options).encoding, bool(reads_json))
+    for outputs in generator.answers(batches, chosen, values | _decode_values(options), Place("line", 1)):
+        if chosen.n_best:
+            lines = [_json([candidate._asdict() for candidate in row]) for row in outputs]
+        elif chosen.details:
+            lines = [_json(dataclasses.asdict(details)) for details in outputs]
+        else:
+            lines = [" ".join(output.splitlines()) for output in outputs]
+        sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
 
 
-def _input_batches(path: Path | None, encoding: str) -> Iterator[list[str]]:
+def _json(value: object) -> str:
+    """JSON on one line, even for a reader that also ends lines at Unicode's separators."""
+    return re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+
+
+def _input_batches(path: Path | None, encoding: str, reads_json: bool) -> Iterator[list[str]]:
     from fmseq.inference.streaming import line_batches
 
     with open_bytes(path) if path else nullcontext(sys.stdin.buffer) as file:
-        yield from line_batches(file, str(path or "standard input"), encoding)
+        yield from line_batches(file, str(path or "standard input"), encoding, reads_json)
 
 
 def export(options: Namespace) -> None:

@@ -55,5 +55,17 @@ def stratified_sample(rows: Sequence[Item], count: int) -> list[Item]:
     return [rows[start + int(draw.random() * (stop - start))] for start, stop in pairwise(bounds)]
 
 
+def reservoir_sample(rows: Iterable[Item], count: int) -> list[Item]:
+    """A uniform sample of rows that need not fit into memory."""
+    sample: list[Item] = []
+    draw = random.Random(0)
+    for index, row in enumerate(rows):
+        if index < count:
+            sample.append(row)
+        elif (place := draw.randint(0, index)) < count:
+            sample[place] = row
+    return sample
+
+
 def digest(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()

@@ -115,6 +115,8 @@ class TokenizerSettings(Strict):
     """For the kind `auto`."""
     verbatim: bool = False
     """Whether tokens remember their characters. It follows from the method."""
+    preserve: bool = False
+    """Whether the tokenizer learns a `TextProfile`, by which copied spans are kept and long texts are split."""
 
     @model_validator(mode="after")
     def _sides_agree(self) -> "TokenizerSettings":

@@ -6,6 +6,7 @@ the key of the noise from which each target was made (int64). Sources that are v
 `sources.jsonl` names.
 """
 
+import copy
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from fmseq.core.errors import UserError
 from fmseq.core.files import atomic, read_jsonl, write_jsonl
 from fmseq.data.pairs import Pair
+from fmseq.data.sentences import split_long_pairs
 from fmseq.data.tokenizers import Tokenizer
 from fmseq.data.vectors import read_vectors
 
@@ -32,6 +34,7 @@ class TokenStore:
         self._ids = np.asarray(np.memmap(folder / "ids.bin", "<i4", "r"))
         self._ends = np.asarray(np.memmap(folder / "ends.bin", "<i8", "r"))
         lengths = np.diff(self._ends).astype(np.int32)
+        self._stored_rows = np.arange(len(lengths) // 2)
         self.source_lengths = lengths[0::2]
         self.target_lengths = lengths[1::2]
         self.noise_keys = np.fromfile(folder / KEYS, "<i8") if (folder / KEYS).exists() else None
@@ -41,32 +44,41 @@ class TokenStore:
     def __len__(self) -> int:
         return len(self.source_lengths)
 
+    def subset(self, rows: np.ndarray) -> "TokenStore":
+        """The same files, seen as a store of just these rows."""
+        subset = copy.copy(self)
+        subset._stored_rows = self._stored_rows[rows]
+        subset.source_lengths = self.source_lengths[rows]
+        subset.target_lengths = self.target_lengths[rows]
+        subset.noise_keys = None if self.noise_keys is None else self.noise_keys[rows]
+        return subset
+
     def count(self, token: int) -> int:
         return int(np.count_nonzero(self._ids == token))
 
     def source(self, row: int) -> np.ndarray:
-        return self._ids[self._ends[2 * row] : self._ends[2 * row + 1]]
+        return self.sources(np.array([row]))[0]
 
     def target(self, row: int) -> np.ndarray:
-        return self._ids[self._ends[2 * row + 1] : self._ends[2 * row + 2]]
+        return self.targets(np.array([row]))[0]
 
     def vectors(self, rows: np.ndarray) -> list[np.ndarray]:
-        return [read_vectors(Path(self._files[row])) for row in rows] if self._files else []
+        return [read_vectors(Path(self._files[row])) for row in self._stored_rows[rows]] if self._files else []
 
     @property
     def is_aligned(self) -> bool:
         return self._links is not None
 
     def sources(self, rows: np.ndarray) -> Ragged:
-        return self._texts(self._ids, 2 * rows)
+        return self._texts(self._ids, 2 * self._stored_rows[rows])
 
     def targets(self, rows: np.ndarray) -> Ragged:
-        return self._texts(self._ids, 2 * rows + 1)
+        return self._texts(self._ids, 2 * self._stored_rows[rows] + 1)
 
     def links(self, rows: np.ndarray) -> Ragged:
         """The word alignments of these rows' targets, which are stored at the same offsets as the targets' ids."""
         assert self._links is not None
-        return self._texts(self._links, 2 * rows + 1)
+        return self._texts(self._links, 2 * self._stored_rows[rows] + 1)
 
     def _texts(self, values: np.ndarray, numbers: np.ndarray) -> Ragged:
         ends = self._ends[numbers + 1]
@@ -103,6 +115,8 @@ def save_store(folder: Path, tokenizer: Tokenizer, pairs: Iterable[Pair], keys: 
     if features := tokenizer.features:
         pairs = list(pairs)
         write_jsonl(folder / SOURCES, ({"file": str(features.file(source))} for source, _ in pairs))
+    if tokenizer.profile and keys is None:
+        pairs = split_long_pairs(pairs, tokenizer.profile)
     write_store(folder, tokenizer, pairs)
     tokenizer.save(folder)
     if keys is not None:

@@ -2,12 +2,11 @@
 
 import json
 import math
-import random
 from collections import Counter
 from collections.abc import Iterable
 
 from fmseq.core.files import Json
-from fmseq.data.pairs import Pair
+from fmseq.data.pairs import Pair, reservoir_sample
 from fmseq.data.settings import TokenizerSettings
 from fmseq.data.vocabulary import RESERVED, RESERVED_NAMES, Vocabulary
 from fmseq.metrics.units import UNSPACED, composed, spaced
@@ -43,7 +42,7 @@ def learn(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
     """Train the BPE model. The special tokens get the first ids, and the 256 byte tokens, if any, get the last."""
     import tokenizers
 
-    sample, counts = reservoir_sample((composed(source), composed(target)) for source, target in pairs)
+    sample, counts = counted_sample((composed(source), composed(target)) for source, target in pairs)
     spelled = [_is_single_words([pair[side] for pair in sample]) for side in (0, 1)]
     alphabet = sorted(counts.keys() | {" "}, key=lambda character: (-counts[character], character))
     size = RESERVED + len(alphabet) + size_for(counts.total()) if settings.size == "auto" else settings.size
@@ -73,18 +72,15 @@ def _with_byte_tokens(serialized: str) -> str:
     return json.dumps(config, ensure_ascii=False)
 
 
-def reservoir_sample(pairs: Iterable[Pair]) -> tuple[list[Pair], Counter[str]]:
+def counted_sample(pairs: Iterable[Pair]) -> tuple[list[Pair], Counter[str]]:
     """A uniform sample of the pairs, and the character counts of all of them."""
-    sample: list[Pair] = []
     counts: Counter[str] = Counter()
-    draw = random.Random(0)
-    for index, pair in enumerate(pairs):
+
+    def counted(pair: Pair) -> Pair:
         counts.update(pair[0] + pair[1])
-        if index < SAMPLE_PAIRS:
-            sample.append(pair)
-        elif (place := draw.randint(0, index)) < SAMPLE_PAIRS:
-            sample[place] = pair
-    return sample, counts
+        return pair
+
+    return reservoir_sample(map(counted, pairs), SAMPLE_PAIRS), counts
 
 
 def _is_single_words(texts: list[str]) -> bool:

@@ -18,6 +18,8 @@ from fmseq.data import subwords, verbatim
 from fmseq.data.added_tokens import Codec, with_added_tokens
 from fmseq.data.pairs import Pair
 from fmseq.data.pretrained_tokens import Marian, Pretrained, WordPiece, read_pretrained, read_wordpiece
+from fmseq.data.profile import TextProfile
+from fmseq.data.profiling import learn_profile
 from fmseq.data.settings import TokenizerSettings
 from fmseq.data.vectors import Features
 from fmseq.data.vocabulary import RESERVED, RESERVED_NAMES, Vocabulary
@@ -36,6 +38,7 @@ class Tokenizer:
         self.normalize = normalizer(state["normalizer"])
         self._codec = _CODECS[state["kind"]](state)
         self.features = Features(**state["features"]) if "features" in state else None
+        self.profile = TextProfile(**state["profile"]) if "profile" in state else None
         self.vocabulary = replace(self._codec.vocabulary, features=self.features.width if self.features else 0)
         self._reserved = self.vocabulary.reserved
         byte_ids = self._codec.byte_ids if isinstance(self._codec, subwords.Subwords) else []
@@ -66,6 +69,11 @@ class Tokenizer:
             return self
         cleaned = ((self.clean_source(source), self.normalize(target)) for source, target in pairs)
         return Tokenizer(with_added_tokens(_CODECS[self.state["kind"]], self.state, cleaned, place))
+
+    def with_profile(self, pairs: Iterable[Pair]) -> "Tokenizer":
+        """Learn what these pairs show about the task's texts."""
+        cleaned = ((self.clean_source(source), self.normalize(target)) for source, target in pairs)
+        return Tokenizer(self.state | {"profile": learn_profile(cleaned, self.profile).model_dump()})
 
     def with_features(self, features: Features) -> "Tokenizer":
         return Tokenizer(self.state | {"features": asdict(features)})

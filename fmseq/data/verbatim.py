@@ -15,10 +15,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from fmseq.core.files import Json
-from fmseq.data.pairs import Pair
+from fmseq.data.pairs import Pair, reservoir_sample
 from fmseq.data.pretrained_tokens import Pretrained, read_tokenizer_file, with_leading_space
 from fmseq.data.settings import TokenizerSettings
-from fmseq.data.subwords import MIN_FREQUENCY, reservoir_sample, size_for
+from fmseq.data.subwords import MIN_FREQUENCY, SAMPLE_PAIRS, size_for
 from fmseq.metrics.units import composed
 
 # The two lowest bits of a form, and the number of their combinations.
@@ -31,9 +31,11 @@ _WORD_END = re.compile(r"\S*")
 
 
 def learn(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
-    sample, _ = reservoir_sample(pairs)
+    sample = reservoir_sample(pairs, SAMPLE_PAIRS)
     if settings.kind == "pretrained":
         model = read_tokenizer_file(Path(settings.vocabulary, "tokenizer.json")).to_str()
+    elif settings.kind == "characters":
+        model = _learn_tokens(sample, size=1)  # The alphabet is kept whole, and leaves no room for a merge.
     else:
         model = _learn_tokens(sample, None if settings.size == "auto" else settings.size)
     return {"model": model, "written": _learn_written(Verbatim({"model": model}), sample)}

@@ -21,6 +21,8 @@ from fmseq.data.downloads.sources import Corpus
 from fmseq.data.settings import DataSettings, TokenizerSettings
 from fmseq.training.settings import TrainSettings
 
+# The value of `outputs` for the built-in baseline whose outputs are computed from the training pairs.
+WORD_TABLE = "<a table of words>"
 SETTING = r"[A-Za-z0-9_.~+-]+"
 
 
@@ -108,6 +110,12 @@ class System(Override):
     trains: bool = True
     baseline: bool = False
     outputs: Text | dict[Name, Text] | None = None
+    chooses: bool = False
+    """True: its model is a copy of the best of the main table's other models."""
+
+    @property
+    def is_trained(self) -> bool:
+        return self.trains and not (self.outputs or self.chooses or self.folder)
 
 
 class Task(SizedLayer):
@@ -123,6 +131,8 @@ class Task(SizedLayer):
     """The targets' language, for Moses's tokenizer."""
     systems: list[Name] | None = None
     baselines: list[Name] = []
+    budget_minutes: Annotated[float, Field(gt=0)] = 20
+    """At size `small`, the most minutes for which the candidates train together."""
     main: list[SystemAndSetting] = []
     """Further rows of the main table. Even a target without baselines trains them."""
     steps_share: Annotated[float, Field(gt=0)] = 1
@@ -166,12 +176,18 @@ class Recipe(Strict):
     """The system and the values for each point of `tune`. The best of them becomes this system's model."""
     decodes: dict[Name, NamedDecode] = {}
     heads: Heads = Heads()
+    chooses: bool = False
     is_heads: bool = False
     """Whether this is the stage that trains the heads of the system under `init`."""
 
     @property
     def is_trained_here(self) -> bool:
-        return self.trains and not self.folder
+        return self.trains and not self.is_a_copy
+
+    @property
+    def is_a_copy(self) -> bool:
+        """Whether the model is taken from another folder, whose default decode it then keeps."""
+        return bool(self.folder) or self.chooses
 
     @property
     def writer(self) -> str | None:

@@ -20,11 +20,12 @@ from fmseq.core.records import Record
 from fmseq.core.settings import NAME, SPLITS, Spec, look_up
 from fmseq.data.settings import DataSettings
 from fmseq.experiment import settings_in_force as in_force
-from fmseq.experiment.config import Recipe
+from fmseq.experiment.candidates import Survey
+from fmseq.experiment.config import WORD_TABLE, Recipe
 from fmseq.experiment.decodes import DecodeId
 from fmseq.experiment.inputs import dataset_name
 from fmseq.experiment.job import LARGEST_VERIFIED, DecodeJob, Job, memoized
-from fmseq.experiment.own_tasks import own_tasks
+from fmseq.experiment.own_tasks import BEST_SYSTEM, own_tasks
 from fmseq.experiment.plan import Plan
 from fmseq.experiment.published import published_tables
 from fmseq.experiment.records import (
@@ -245,6 +246,26 @@ class Prepare(Job[DataRecord]):
 
 
 @dataclass(frozen=True)
+class SurveyData(Job[Survey]):
+    """What a user's small task should train. It has no rule, because it decides which jobs there are."""
+
+    task: str
+
+    STAGE = "survey:survey"
+    OUTPUTS = ("{task}/stamps/survey.json",)
+    RECORD = Survey
+
+    def needs(self) -> list[AnyJob]:
+        return [Prepare(self.plan, self.task)]
+
+    @property
+    def spec(self) -> Spec:
+        """The task's keys are those that decide which weights are needed."""
+        keys = self.plan.task(self.task).model_dump(include={"systems", "budget_minutes"})
+        return Spec(inputs=Prepare(self.plan, self.task).inputs("train", "valid") | {"the task": fingerprint(keys)})
+
+
+@dataclass(frozen=True)
 class Tokenize(Job[Record]):
     """Systems with one tokenizer share a token store."""
 
@@ -385,6 +406,8 @@ def model_job(plan: Plan, task: str, system: str) -> "ModelJob":
     recipe = plan.recipe(task, system)
     if recipe.folder:
         return CopyFolder(plan, task, system)
+    if recipe.chooses:
+        return Choose(plan, task, system)
     if recipe.outputs is not None:
         return TakeOutputs(plan, task, system)
     if recipe.trials:
@@ -393,7 +416,7 @@ def model_job(plan: Plan, task: str, system: str) -> "ModelJob":
 
 
 class ModelJob(SystemJob):
-    """Fills `models/<system>/`: by training, from a user's folder, with a grid's best, or for a file of outputs."""
+    """Fills `models/<system>/`: by training, from a user's folder, with the best of several, or for outputs."""
 
     OUTPUTS = tuple(f"{{task}}/models/{{system}}/{name}" for name in model_folder.FILES)
     RECORD: ClassVar[type[Record]] = ModelConfig
@@ -683,6 +706,36 @@ class PickBest(ModelJob):
         return fingerprint(config.key, config.checksums)
 
 
+class Choose(PickBest):
+    """The best of the main table's models, each with its default decode, on the validation split."""
+
+    STAGE = "publish:choose"
+
+    @property
+    def runs_a_network(self) -> bool:
+        return True
+
+    @memoized
+    def contenders(self) -> list[ModelJob]:
+        systems = dict.fromkeys(row.system for row in table_rows(self.plan, self.task, MAIN))
+        jobs = (model_job(self.plan, self.task, system) for system in systems)
+        return [job for job in jobs if job.recipe.trains and not job.recipe.chooses]
+
+    def needs(self) -> list[AnyJob]:
+        return [self.data, *self.contenders()]
+
+    @property
+    def spec(self) -> Spec:
+        inputs = {f"the model of {job.system}": job.content for job in self.contenders()}
+        return Spec(inputs=inputs | self.data.inputs("valid") | main_metric(self.plan, self.task))
+
+
+def best_of(plan: Plan, task: str) -> Choose | None:
+    """The job that fills `models/best`, on a user's own task that has any model."""
+    job = model_job(plan, task, BEST_SYSTEM)
+    return job if isinstance(job, Choose) and not plan.task(task).benchmark and job.contenders() else None
+
+
 class TakeOutputs(ModelJob):
     """The file of a system that was run elsewhere, and so has no weights."""
 
@@ -696,6 +749,8 @@ class TakeOutputs(ModelJob):
 
     @property
     def spec(self) -> Spec:
+        if self.recipe.outputs == WORD_TABLE:
+            return Spec(inputs={"the code": folder_hash(PACKAGE / "data")} | self.data.inputs("train", "test"))
         checksum = self.plan.checksum(self.file) if self.file.is_file() else "missing"
         return Spec(inputs={"the file of outputs": checksum} | self.data.inputs("test"))
 
@@ -923,6 +978,8 @@ def shown_rows(plan: Plan, task: str, name: str) -> list[DecodeId]:
     """A table's or a figure's rows, less those of the baselines that are spared and not trained."""
     settings = plan.task(task)
     optional = set(settings.baselines if spares_baselines(plan, task) else []) - set(map(system_of, settings.main))
+    if not best_of(plan, task) and plan.recipe(task, BEST_SYSTEM).chooses:
+        optional.add(BEST_SYSTEM)
     rows = rows_of(plan, task, name)
     return [row for row in rows if row.system not in optional or model_job(plan, task, row.system).is_current()]
 
@@ -1180,22 +1237,34 @@ class Report(Job[Record]):
     def path(self) -> Path:
         return self.plan.results / "configs" / "report.json"
 
+    def tasks(self) -> list[str]:
+        """The tasks that the targets on the command line show."""
+        shown = [task for task, _ in target_tables(self.plan, _requested_targets(self.plan))]
+        return list(dict.fromkeys(self.plan.config.only.tasks or shown if self.plan.targets == ["card"] else shown))
+
     def needs(self) -> list[AnyJob]:
         """What the targets on the command line show, so that one report serves them all."""
         plan = self.plan
         if plan.targets != ["card"]:
             artifacts = tables_and_figures(plan, _requested_targets(plan))
             tasks = dict.fromkeys(artifact.task for artifact in artifacts)
-            return [*artifacts, *(Reproduce(plan, task) for task in tasks if published_tables(task))]
+            best = filter(None, (best_of(plan, task) for task in tasks))
+            return [*artifacts, *best, *(Reproduce(plan, task) for task in tasks if published_tables(task))]
         jobs: list[AnyJob] = []
-        for task in plan.config.only.tasks or dict.fromkeys(task for task, _ in target_tables(plan, [])):
+        for task in self.tasks():
             jobs += [Prepare(plan, task), *(card.tokens for card in cards_of(plan, task))]
         return list(dict.fromkeys(jobs))
 
     @property
     def spec(self) -> Spec:
         """The report shows all data, tokens, tables and figures that are on disk, whichever target made them."""
-        patterns = "*/data/data.json", "*/tokens/*/tokens.json", "*/stamps/table-*.json", "*/stamps/figure-*.json"
+        patterns: tuple[str, ...] = (
+            "*/data/data.json",
+            "*/tokens/*/tokens.json",
+            "*/stamps/table-*.json",
+            "*/stamps/figure-*.json",
+        )
+        patterns += (f"*/models/{BEST_SYSTEM}/{CONFIG}",)
         records = sorted(path for pattern in patterns for path in self.plan.results.glob(pattern))
         return Spec(inputs={"the results": fingerprint(list(map(self.plan.checksum, records)))} | _reporting_code())
 

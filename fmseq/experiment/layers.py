@@ -62,6 +62,16 @@ def layers_of(half: Json, config: Config, task_name: str, system: str) -> list[L
     return [layer for layer in layers if layer.values]
 
 
+def with_fitted_values(layers: list[Layer], names: list[str], fitted: dict[str, Json]) -> list[Layer]:
+    """Put what the data decides for each of a system's ancestors after that ancestor's own built-in layers."""
+    layers = list(layers)
+    for name in names:
+        places = [place for place, layer in enumerate(layers) if layer.system == name]
+        if fitted.get(name):
+            layers.insert(places[-1] + 1 if places else len(layers), Layer(fitted[name], name, is_size=True))
+    return layers
+
+
 def merged(layers: list[Layer], place: str, start: Json | None = None) -> Json:
     """The layers' values, over those of `start`."""
     values = start or {}
@@ -90,7 +100,7 @@ def budgets_in(values: Json) -> set[str]:
 
 def _without_replaced_budget(values: Json, later: Json, place: str) -> Json:
     budgets = budgets_in(later)
-    if len(budgets) > 1:
+    if len(budgets) > 1 and budgets != {"epochs", "minutes"}:  # Those two end a training at whichever comes first.
         raise UserError(f"{place}: train: give only one of {' and '.join(sorted(budgets))}")
     if not budgets:
         return values

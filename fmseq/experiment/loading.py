@@ -104,9 +104,15 @@ def without_replaced_entries(halves: Halves) -> Halves:
     built_in["systems"] = {
         name: system
         for name, system in systems.built_in.items()
-        if not {"extends", "outputs"} & systems.under(name).user.keys() - system.keys()
+        if not _is_another_system(system, systems.under(name).user)
     }
     return Halves(built_in, halves.user)
+
+
+def _is_another_system(built_in: Json, user: Json) -> bool:
+    if {"outputs", "chooses"} & built_in.keys():  # It has no settings that another method could take over.
+        return bool({"extends", "outputs", "method"} & user.keys())
+    return bool({"extends", "outputs"} & user.keys() - built_in.keys())
 
 
 def _has_data_of_its_own(task: Json) -> bool:

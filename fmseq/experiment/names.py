@@ -14,7 +14,7 @@ def check_names(config: Config, halves: Halves) -> None:
             look_up(config.sizes, size, "size", f"config: systems.{name}.sizes")
         for task_name in system.outputs if isinstance(system.outputs, dict) else []:
             look_up(config.tasks, task_name, "task", f"config: systems.{name}.outputs")
-        if not (system.method or system.extends or system.outputs):
+        if not (system.method or system.extends or system.outputs or system.chooses):
             hint = did_you_mean(name, config.systems.keys() - {name}) or "; a new one needs `method` or `extends`"
             raise UserError(f"config: systems.{name}: is no built-in system{hint}")
         if system.outputs and (others := system.model_fields_set - {"outputs", "baseline", "preset"}):

@@ -3,6 +3,7 @@
 from fmseq.experiment.config import Config
 
 DEFAULT_SYSTEM, PAPERS_SYSTEM = "fmseq-fast", "fmseq"
+BEST_SYSTEM, WORD_TABLE_SYSTEM = "best", "word-table"
 # The tables and the figure that set systems side by side. The others study one recipe.
 COMPARISONS = ("main", "samples", "steps", "speed", "training")
 

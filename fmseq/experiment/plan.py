@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +13,14 @@ import yaml
 from fmseq.core.errors import UserError
 from fmseq.core.files import Json, checksum, fingerprint, write_text
 from fmseq.core.settings import MetricName, look_up, merge, validate
+from fmseq.experiment.candidates import SHARE_FOR_UPDATES, Shortlist, Survey, fitted_values, is_surveyed, shortlist
 from fmseq.experiment.config import Config, NamedDecode, Recipe, Task
 from fmseq.experiment.decodes import DecodeId, plain
 from fmseq.experiment.inputs import Inputs
 from fmseq.experiment.lineage import parents
 from fmseq.experiment.loading import SNAPSHOT, Halves, built_in, read_own_yaml, with_presets, without_replaced_entries
 from fmseq.experiment.names import check_names
+from fmseq.experiment.own_tasks import BEST_SYSTEM, WORD_TABLE_SYSTEM
 from fmseq.experiment.recipes import resolve, seeded_names
 from fmseq.sampling.settings import HEADS, HEADS_SUFFIX, SOURCE
 
@@ -46,6 +49,7 @@ class Plan:
         self._checksums: dict[object, str] = {}
         self._earlier: dict[str, Plan] = {}
         self._resolved: dict[str, dict[str, Recipe]] = {}
+        self._surveys: dict[str, Survey | None] = {}
 
     @classmethod
     def from_snapshot(cls, path: Path, changes: Json, in_a_job: bool) -> "Plan":
@@ -89,9 +93,59 @@ class Plan:
         """A task's recipes by system. They are merged lazily, because a job needs only one task's."""
         if task not in self._resolved:
             self.task(task)
-            self._refuse_folders_that_are_rewritten(task, recipes := resolve(self.config, self.halves, task))
+            self._refuse_folders_that_are_rewritten(
+                task, recipes := resolve(self.config, self.halves, task, self.fitted(task))
+            )
             self._resolved[task] = recipes
         return self._resolved[task]
+
+    def survey_path(self, task: str) -> Path:
+        return self.results / task / "stamps" / "survey.json"
+
+    def survey(self, task: str) -> Survey | None:
+        """What is known of a user's small task from its data. Until it is surveyed, the fixed recipes stand."""
+        if task not in self._surveys:
+            self._surveys[task] = None
+            with suppress(OSError, UserError):
+                if is_surveyed(self.config, task):
+                    self._surveys[task] = Survey.read(self.survey_path(task))
+        return self._surveys[task]
+
+    def set_survey(self, task: str, survey: Survey) -> None:
+        self._surveys[task] = survey
+        self._resolved.pop(task, None)
+        self._earlier.clear()
+        self.memo.clear()
+
+    def shortlist(self, task: str) -> Shortlist | None:
+        survey = self.survey(task)
+        return shortlist(self.config, task, survey) if survey else None
+
+    def candidates(self, task: str) -> list[str]:
+        """The systems that the data, and not the config, has added to the task."""
+        chosen = self.shortlist(task) if self.task(task).systems is None else None
+        return [name for name in chosen.minutes if name in (self.config.only.systems or [name])] if chosen else []
+
+    def announcement(self, task: str) -> str | None:
+        """Which candidates the task trains and for how long, and why it leaves the others out."""
+        if not (chosen := self.shortlist(task)) or not (candidates := self.candidates(task)):
+            return None
+        reasons = "".join(f" {system} is left out, because {reason}." for system, reason in chosen.left_out.items())
+        budgets = [self.recipe(task, system).train.minutes for system in candidates]
+        if None in budgets:
+            return f"The candidates are {', '.join(candidates)}, and train for as long as you have set.{reasons}"
+        minutes = [budget / SHARE_FOR_UPDATES for budget in filter(None, budgets)]
+        shares = ", ".join(f"{system} {share:.1f}" for system, share in zip(candidates, minutes, strict=True))
+        return f"The candidates train for up to {sum(minutes):.3g} minutes in all: {shares}.{reasons}"
+
+    def fitted(self, task: str) -> dict[str, Json]:
+        survey = self.survey(task)
+        values = fitted_values(self.config, task, survey) if survey else {}
+        # A system that the user has put in a built-in one's place may have other settings.
+        return {
+            name: {"train": each.get("train", {})} if self.is_users_system(name) else each
+            for name, each in values.items()
+        }
 
     def _refuse_folders_that_are_rewritten(self, task: str, recipes: dict[str, Recipe]) -> None:
         results = self.results.resolve()
@@ -129,7 +183,12 @@ class Plan:
     def systems(self, task: str) -> list[str]:
         """The systems that the task's tables may show: its `systems`, or else all but the unlisted baselines."""
         settings, only = self.task(task), self.config.only.systems
-        usual = [name for name in self.config.systems if name in settings.baselines or self._is_usual(task, name)]
+        added = [*settings.baselines, *self.candidates(task)]
+        if not settings.benchmark:
+            survey = self.survey(task)
+            names = [BEST_SYSTEM, WORD_TABLE_SYSTEM] if survey and survey.facts.mostly_copies else [BEST_SYSTEM]
+            added += [name for name in names if not self.is_users_system(name)]
+        usual = [name for name in self.config.systems if name in added or self._is_usual(task, name)]
         return [name for name in (usual if settings.systems is None else settings.systems) if name in (only or [name])]
 
     def needed_systems(self, task: str, with_seeds: bool = False) -> list[str]:

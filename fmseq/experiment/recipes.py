@@ -4,7 +4,16 @@ from fmseq.core.errors import UserError
 from fmseq.core.files import Json
 from fmseq.core.settings import flatten, look_up, merge, validate
 from fmseq.experiment.config import Config, NamedDecode, Recipe, Rehearsal
-from fmseq.experiment.layers import BUDGETS, Layer, ancestry, budgets_in, layers_of, merged, stage_links
+from fmseq.experiment.layers import (
+    BUDGETS,
+    Layer,
+    ancestry,
+    budgets_in,
+    layers_of,
+    merged,
+    stage_links,
+    with_fitted_values,
+)
 from fmseq.experiment.lineage import for_seed, grid_points, heads_of, linked
 from fmseq.experiment.loading import Halves
 from fmseq.experiment.own_tasks import DEFAULT_SYSTEM, PAPERS_SYSTEM, has_default_system
@@ -13,7 +22,7 @@ from fmseq.sampling.settings import HEADS_SUFFIX
 from fmseq.training.settings import TrainSettings
 
 # What a user's own task starts from, beneath every layer.
-OWN_TASK = {"tokenizer": {"kind": "auto", "size": "auto"}, "train": {"keep": "best"}}
+OWN_TASK = {"tokenizer": {"kind": "auto", "size": "auto", "preserve": True}, "train": {"keep": "best"}}
 BENCHMARK = {"tokenizer": {}, "train": {"keep": "last"}}
 # The settings of built-in methods that a user's own task raises until its pairs fit.
 FITTED_KEYS = ("max_length", "frames", "split")
@@ -30,15 +39,15 @@ def seeded_names(config: Config, task: str, system: str) -> dict[str, int | None
     return {system: first, **{f"{system}.seed{seed}": seed for seed in others}}
 
 
-def resolve(config: Config, halves: Halves, task: str) -> dict[str, Recipe]:
-    """A task's recipes by system, with further seeds, grid points and draft heads."""
-    recipes = {system: _recipe(config, halves, task, system) for system in config.systems}
+def resolve(config: Config, halves: Halves, task: str, fitted: dict[str, Json]) -> dict[str, Recipe]:
+    """A task's recipes by system, with further seeds, grid points and draft heads. The data has decided `fitted`."""
+    recipes = {system: _recipe(config, halves, task, system, fitted) for system in config.systems}
     _refuse_unknown_decodes(config, task, recipes)
 
     for system, recipe in list(recipes.items()):
         if recipe.is_trained_here and (trials := grid_points(system, recipe.tune, f"config for {system} on {task}")):
             recipes[system] = recipe.model_copy(update={"trials": trials})
-            recipes |= {name: _recipe(config, halves, task, system, values) for name, values in trials.items()}
+            recipes |= {name: _recipe(config, halves, task, system, fitted, values) for name, values in trials.items()}
     recipes = linked(_at_the_default_systems_cost(config, task, recipes), task)
     recipes = {system: _with_borrowed_minutes(recipes, system, task) for system in recipes}
 
@@ -58,14 +67,19 @@ def resolve(config: Config, halves: Halves, task: str) -> dict[str, Recipe]:
     return recipes
 
 
-def _recipe(config: Config, halves: Halves, task_name: str, system: str, trial: Json | None = None) -> Recipe:
+def _recipe(
+    config: Config, halves: Halves, task_name: str, system: str, fitted: dict[str, Json], trial: Json | None = None
+) -> Recipe:
     task = config.tasks[task_name]
     place = f"config for {system} on {task_name}"
     if outputs := config.systems[system].outputs:
         file = outputs if isinstance(outputs, str) else outputs.get(task_name, "")
         return Recipe(system=system, method="copy", trains=False, outputs=file, decodes={"given": NamedDecode()})
+    if config.systems[system].chooses:
+        return Recipe(system=system, method="copy", chooses=True, decodes={"default": NamedDecode()})
 
     built_in_layers = layers_of(halves.built_in, config, task_name, system)
+    built_in_layers = with_fitted_values(built_in_layers, ancestry(config, system), fitted)
     user_layers = layers_of(halves.user, config, task_name, system) + ([Layer(trial, system)] if trial else [])
     layers = built_in_layers + user_layers
     built_in = merged(built_in_layers, place, BENCHMARK if task.benchmark else OWN_TASK)
@@ -96,7 +110,8 @@ def _recipe(config: Config, halves: Halves, task_name: str, system: str, trial: 
 
     method = BUILT_IN.get(values.get("method") or "")
     if values.get("pretrained"):
-        values["tokenizer"] = {"kind": "pretrained", "vocabulary": values["pretrained"]}
+        preserve = values["tokenizer"].get("preserve", False)
+        values["tokenizer"] = {"kind": "pretrained", "vocabulary": values["pretrained"], "preserve": preserve}
     if method and method.copies_characters:
         values["tokenizer"] = values["tokenizer"] | {"verbatim": True}
     values |= {"system": system, "written": _written_keys(user)}

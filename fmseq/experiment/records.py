@@ -45,6 +45,8 @@ class DecodeSummary(Record):
     best_score: float | None = None
     tokens_per_pass: float | None = None
     """Of the passes that check a draft, EOS included."""
+    truncated_sources: int | None = None
+    """How many sources were too long for the model."""
 
 
 class DecodeRecord(DecodeSummary):

@@ -80,7 +80,7 @@ def decode_settings(plan: Plan, decode: DecodeId, tuned: Json | None = None) -> 
     """A model from a user's `folder` starts from its own default decode, and any other from its method's."""
     recipe = plan.recipe(decode.task, decode.system)
     values = plan.decode_values(decode, tuned)
-    if recipe.folder or recipe.method not in BUILT_IN:
+    if recipe.is_a_copy or recipe.method not in BUILT_IN:
         return values
     place = f"config for {decode.system} on {decode.task}: decode {decode.name}"
     return validate(BUILT_IN[recipe.method].Decoding, values, place).model_dump(mode="json")

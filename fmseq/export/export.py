@@ -21,15 +21,15 @@ from fmseq.export.parallel import Graphs
 from fmseq.export.quantizing import Ranges, quantized, with_product_inputs
 from fmseq.inference.export_folder import CONFIG, DRAFTER, TOKENIZER, ExportConfig
 from fmseq.inference.generator import Generator
+from fmseq.inference.model import Model
 from fmseq.inference.runtime.exported import SAMPLERS, Exported
 from fmseq.inference.runtime.sampler import Arrays
 from fmseq.methods.common.autoregressive import Autoregressive
-from fmseq.methods.common.base import Method
 from fmseq.methods.registry import BUILT_IN
 from fmseq.methods.settings import TransformerDecoding
 from fmseq.sampling.flow import require_euler
 from fmseq.sampling.language_model import in_force
-from fmseq.sampling.settings import HEADS, SOURCE, PrefixSearchDecoding
+from fmseq.sampling.settings import HEADS, SOURCE, FusedDecoding, PrefixSearchDecoding
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +78,8 @@ def export(generator: Generator, folder: Path, options: Options, rows: Sequence[
         check = checking.compare(generator, decode, options.decode, exported, sources, rows)
         write_card(written, generator.model.config, exported.config, check, origin)
         destination.install(written, folder)
+    if choice := generator.config.choice:
+        log.info("%s is %s", origin, choice)
     log.info("wrote %s: %s", folder, check)
     return check
 
@@ -95,15 +97,15 @@ def write(generator: Generator, folder: Path, options: Options) -> Json:
         )
     if model.tokenizer.features or model.parameters > MOST_PARAMETERS:
         raise UserError(f"only a model that reads text, with at most {MOST_PARAMETERS:,} parameters, can be exported")
-    decode = _default_decode(method, options.decode)
+    decode = _default_decode(generator.model, options)
     settings = generator.decoding(decode)
     require_euler(settings)
     draft = getattr(settings, "draft", None)
     max_new_tokens = getattr(settings, "max_new_tokens", None)
     if settings.rescore or getattr(settings, "search", "beam") != "beam" or settings.precision != "fp32":
         raise UserError("an exported folder cannot `rescore`, has no `search` but beam, and takes no `precision`")
-    if isinstance(settings, TransformerDecoding) and settings.lm_weight:
-        raise UserError("lm_weight: a Transformer is exported without its language model")
+    if isinstance(settings, FusedDecoding) and settings.lm_weight and options.format == "ctranslate2":
+        raise UserError("lm_weight: CTranslate2 cannot use the language model; export for ONNX Runtime")
     if draft and options.format == "ctranslate2":
         raise UserError("CTranslate2 checks no drafts; leave out --draft, or export for ONNX Runtime")
 
@@ -123,7 +125,8 @@ def write(generator: Generator, folder: Path, options: Options) -> Json:
         write(generator.helper(draft), folder / DRAFTER, Options("onnx", options.is_int8))
         default["draft"] = DRAFTER
     # The n-grams spell out parts of the training targets, so they are shipped only if the decode uses them.
-    searches = isinstance(settings, PrefixSearchDecoding) and in_force(method.language_model, settings.lm_weight, 0)
+    lm_weight = settings.lm_weight if isinstance(settings, PrefixSearchDecoding | FusedDecoding) else 0
+    searches = in_force(method.language_model, lm_weight, 0)
     config = ExportConfig(
         method=name,
         precision="int8" if options.is_int8 else "fp32",
@@ -143,9 +146,13 @@ def write(generator: Generator, folder: Path, options: Options) -> Json:
     return decode
 
 
-def _default_decode(method: Method, changes: Json) -> Json:
+def _default_decode(model: Model, options: Options) -> Json:
+    """A model that was chosen among several keeps the decode with which it won, where its runtime can run that."""
+    method = model.method
+    changes = options.decode
     decode: Json = {"precision": "fp32"}
-    if isinstance(method, Autoregressive):
+    is_as_chosen = model.config.choice and options.format == "onnx" and not changes.get("draft")
+    if isinstance(method, Autoregressive) and not is_as_chosen:
         decode |= {"beam": 1, "length_penalty": 0}
         if changes.get("draft"):
             decode["draft_tokens"] = DRAFT_TOKENS

@@ -33,11 +33,6 @@ Result = TypeVar("Result")
 Batch = Callable[[], dict[int, Result]]
 
 
-def _in_order(batches: list[Batch[Result]]) -> list[Result]:
-    results = {row: result for batch in batches for row, result in batch().items()}
-    return [results[row] for row in range(len(results))]
-
-
 @cache
 def _use_one_thread_after_a_fork() -> None:
     """A forked process would wait for ever for OpenMP's threads, which it lacks. On one thread torch needs none."""
@@ -84,8 +79,8 @@ class Generator(TextGenerator):
             raise UserError("draft: the heads beside this model were trained for another one")
         return heads
 
-    def candidates(self, texts: Sequence[str], settings: DecodeSettings) -> list[list[TextCandidate]]:
-        return _in_order(self.batches(texts, settings))
+    def decode(self, texts: Sequence[str], settings: DecodeSettings, needs_scores: bool) -> list[list[TextCandidate]]:
+        return self._in_batches(texts, settings, partial(self._decode, settings))
 
     def lattices(self, texts: Sequence[str], settings: DecodeSettings) -> list[Lattice]:
         """What the prefix search would be given for each text."""
@@ -94,26 +89,40 @@ class Generator(TextGenerator):
             with hardware.autocast():
                 return self.model.method.lattices(sources, settings)
 
-        return _in_order(self._batches(texts, settings, predict))
+        return self._in_batches(texts, settings, predict)
 
     def batches(self, texts: Sequence[str], settings: DecodeSettings) -> list[Batch[list[TextCandidate]]]:
         """The work, in batches of similar length that run when they are called."""
-        return self._batches(texts, settings, partial(self._decode, settings))
 
-    def _batches(
+        def run(rows: list[int]) -> dict[int, list[TextCandidate]]:
+            return dict(zip(rows, self.candidates([texts[row] for row in rows], settings), strict=True))
+
+        hardware = Hardware.detect(settings.precision, self.runtime)
+        return [partial(run, rows) for rows in self._groups(self._read(texts), settings, hardware)]
+
+    def _read(self, texts: Sequence[str]) -> list[list[int]]:
+        limit = self.model.method.source_limit
+        return [ids[:limit] for ids in self.encode(texts)]
+
+    def _groups(self, encoded: list[list[int]], settings: DecodeSettings, hardware: Hardware) -> list[list[int]]:
+        if len(encoded) == 1:
+            return [[0]]
+        positions = self.model.method.positions(np.array([len(ids) for ids in encoded], np.int64)) * settings.hypotheses
+        return [rows.tolist() for rows in micro_batches(positions, hardware.pass_positions)]
+
+    def _in_batches(
         self,
         texts: Sequence[str],
         settings: DecodeSettings,
         work: Callable[[list[str], Sources, Hardware], list[Result]],
-    ) -> list[Batch[Result]]:
+    ) -> list[Result]:
         hardware = Hardware.detect(settings.precision, self.runtime)
         method = self.model.method
         parameter = next(method.parameters(), None)
         # Visiting every module takes as long as a small model's pass, so it is done only if it is needed.
         if method.training or parameter is None or parameter.device.type != hardware.device.type:
             method.to(hardware.device).eval()
-        limit = method.source_limit
-        encoded = [ids[:limit] for ids in self.encode(texts)]
+        encoded = self._read(texts)
 
         # Inference mode is a tenth faster on a CPU, but a user's method may keep a tensor for training.
         uses_inference_mode = hardware.device.type == "cpu" and self.model.config.method in BUILT_IN
@@ -125,13 +134,11 @@ class Generator(TextGenerator):
             sources = Sources(list(map(self.tokenizer.clean_source, batch)), tokens)
             return dict(zip(rows, work(batch, sources, hardware), strict=True))
 
-        def run_in_parts(rows: list[int]) -> dict[int, Result]:
-            return {row: result for part in in_parts_that_fit(run, rows) for row, result in part.items()}
-
-        if len(texts) == 1:
-            return [partial(run_in_parts, [0])]
-        positions = method.positions(np.array([len(ids) for ids in encoded], np.int64)) * settings.hypotheses
-        return [partial(run_in_parts, rows.tolist()) for rows in micro_batches(positions, hardware.pass_positions)]
+        results: dict[int, Result] = {}
+        for rows in self._groups(encoded, settings, hardware):
+            for part in in_parts_that_fit(run, rows):
+                results |= part
+        return [results[row] for row in range(len(texts))]
 
     def _decode(
         self, settings: DecodeSettings, texts: list[str], sources: Sources, hardware: Hardware

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import safetensors
+from pydantic import BaseModel
 
 from fmseq.core.errors import UserError
 from fmseq.core.files import Json, atomic, has_checksum
@@ -16,6 +17,41 @@ from fmseq.sampling.language_model import SearchWeights
 CONFIG, TOKENIZER, WEIGHTS = FILES = "config.json", "tokenizer.json", "model.safetensors"
 METRICS_LOG = "metrics.jsonl"
 NGRAMS = ngrams.FILE
+
+
+class Contender(BaseModel, frozen=True, defer_build=True):
+    system: str
+    decode: Json
+    """The settings that tell its default decode from others."""
+    score: float
+    sentences_per_second: float
+
+    def __str__(self) -> str:
+        settings = ", ".join(f"{key} {value}" for key, value in self.decode.items())
+        return f"{self.system} ({settings})" if settings else self.system
+
+
+class Choice(BaseModel, frozen=True, defer_build=True):
+    """How the validation split chose a model among several."""
+
+    system: str
+    metric: str
+    rows: int
+    contenders: list[Contender]
+    """The best score first."""
+
+    @property
+    def winner(self) -> Contender:
+        return next(contender for contender in self.contenders if contender.system == self.system)
+
+    def __str__(self) -> str:
+        others = [f"{each.system} {each.score:.4g}" for each in self.contenders if each.system != self.system]
+        text = f"{self.winner}, whose {self.metric} on {self.rows:,} validation rows is {self.winner.score:.4g}"
+        if others:
+            text += f", against {', '.join(others)}"
+        if self.winner != self.contenders[0]:
+            text += f". It ties with {self.contenders[0].system}, and is faster"
+        return text
 
 
 class ModelConfig(Record):
@@ -45,6 +81,8 @@ class ModelConfig(Record):
     """With those of all earlier stages, which `stage_minutes` lists."""
     stage_minutes: dict[str, float | None] | None = None
     tuned: Json | None = None
+    choice: Choice | None = None
+    """Set if the model was chosen among several."""
     hardware: str | None = None
     torch: str | None = None
     code: str | None = None

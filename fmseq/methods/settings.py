@@ -5,7 +5,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from fmseq.core.files import Json
 from fmseq.core.settings import Decay, Fraction, Strict
 from fmseq.nn.settings import Architecture, DenoiserSettings, StackSettings, StackSizes, UnevenStackSettings
 from fmseq.sampling.settings import (
@@ -16,12 +15,11 @@ from fmseq.sampling.settings import (
     EditorDecoding,
     FastDecoding,
     FMSeqDecoding,
+    FusedDecoding,
     LengthDecoding,
     LimitedDecoding,
-    LmWeight,
     SpeculativeDecoding,
     StepsDecoding,
-    TokenBonus,
 )
 
 LARGEST_SPLIT = 64
@@ -106,29 +104,16 @@ class TransformerSettings(AutoregressiveSettings, UnevenStackSettings, NetworkSe
     pass
 
 
-class TransformerDecoding(SpeculativeDecoding):
+class TransformerDecoding(FusedDecoding):
     """Settings of autoregressive decoding. With `sample` and `npad`, each candidate is an independent chain."""
 
     search: Literal["beam", "sample", "npad"] = "beam"
     noise: Annotated[float, Field(ge=0)] = 0.3
     """NPAD's noise scale at the first step, relative to the root mean square of the decoder's input."""
-    lm_weight: LmWeight = 0.0
-    """The weight of the model's n-gram language model in beam search and greedy search."""
-    token_bonus: TokenBonus = 0.0
 
     @property
     def hypotheses(self) -> int:
         return super().hypotheses if self.search == "beam" else self.candidates
-
-    @classmethod
-    def implied_by(cls, values: Json) -> Json:
-        return super().implied_by(values) | ({"lm_weight": 0} if values.get("draft") else {})
-
-    @model_validator(mode="after")
-    def _drafts_need_the_network_alone(self) -> Self:
-        if self.draft and self.lm_weight:
-            raise ValueError("`draft` gives the network's own greedy text, so it takes no `lm_weight`")
-        return self
 
 
 class Seq2SeqSettings(AutoregressiveSettings, StackSizes, TokenwiseSettings):

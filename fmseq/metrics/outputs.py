@@ -29,6 +29,8 @@ class TextCandidate(TypedDict):
     checked: NotRequired[tuple[int, int]]
     """Under speculative decoding, the number of tokens and the number of the target model's passes."""
     truncated: NotRequired[bool]
+    """Whether the output reached its limit of tokens."""
+    source_truncated: NotRequired[bool]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -59,6 +60,7 @@ def score(
     metrics: Json = {name: metric.value(statistics[name].sum(0)) for name, metric in known.items()}
     metrics |= {name: fmean(values) for name, values in sentences.items()} | corpus | _diversity(outputs, units)
     metrics["bleu_low"], metrics["bleu_high"] = intervals.interval(sentences["bleu"], groups)
+    metrics["broken_rate"] = _broken_rate(outputs, sentences["exact_match"], units)
     metrics |= {"chance_bleu": _chance_bleu(outputs, units), "rows": len(outputs), "metric_set": units}
     signatures |= {"bleu": bleu.SIGNATURES[units], "bleu_low, bleu_high": intervals.SIGNATURE}
     signatures |= {"rouge_l": overlap.ROUGE_SIGNATURES[units], "wer, cer": "edits over the closest reference's length"}
@@ -103,6 +105,13 @@ def _diversity(outputs: Sequence[Output], units: Units) -> Json:
         "distinct": fmean(len({tuple(text.split()) for text in row}) for row in rows) if rows else None,
         "self_bleu": fmean(map(bleu.self_bleu, rows)) if rows else None,
     }
+
+
+def _broken_rate(outputs: Sequence[Output], exact_matches: list[float], units: Units) -> float | None:
+    """Of the rows whose source is right already, the share whose output is wrong."""
+    copies = [replace(output, text=output.source) for output in outputs]
+    was_right = statistics_of(copies, METRICS["exact_match"], units)[:, 0] == 1
+    return float(1 - np.array(exact_matches)[was_right].mean()) if was_right.any() else None
 
 
 def _chance_bleu(outputs: Sequence[Output], units: Units) -> float | None:

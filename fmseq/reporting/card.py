@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from fmseq.experiment.records import CardRecord, DataRecord
 from fmseq.metrics.scores import score_of
-from fmseq.reporting.advice import suited_system
 from fmseq.reporting.results import Results
 
 # Thresholds at which the card gives advice.
@@ -23,8 +22,8 @@ class DataCard:
     """The test scores of the copy baseline, by the metric's title."""
     main_metric: str
     advice: list[str]
-    suited: str | None
-    """Which system suits a user's task, and why."""
+    candidates: str | None
+    """Which systems a user's task trains, and why."""
 
 
 def data_card(results: Results) -> DataCard | None:
@@ -45,10 +44,8 @@ def data_card(results: Results) -> DataCard | None:
     advice = list(_split_advice(data))
     for systems, card in shared.values():
         advice += _token_advice(systems, card, data)
-    task = results.plan.task(results.task)
-    is_own_text = not (task.benchmark or task.data.features)
-    suited = suited_system(data.rows["train"], results.copies("valid")) if is_own_text else None
-    return DataCard(data, list(shared.values()), copying, results.metric.title, advice, suited)
+    candidates = results.plan.announcement(results.task)
+    return DataCard(data, list(shared.values()), copying, results.metric.title, advice, candidates)
 
 
 def _split_advice(data: DataRecord) -> Iterator[str]:

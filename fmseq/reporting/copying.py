@@ -1,22 +1,26 @@
 """The warning that a trained system is no better than copying its source."""
 
 from fmseq.experiment.decodes import DecodeId
+from fmseq.experiment.own_tasks import BEST_SYSTEM
 from fmseq.metrics.comparison import Comparison
 from fmseq.metrics.intervals import MORE_SEEDS
 from fmseq.metrics.scores import statistics_of
 from fmseq.reporting.results import Results
 
 ADVICE = (
-    "What to try: train longer (train.minutes), if the validation score in the training figure was still rising; add "
-    "pairs; check the data card for truncated or empty texts and swapped columns; start from a trained model (init); "
-    "and try the system that the data card suggests, to see whether it learns more from this data. Where the "
-    "targets are close to their sources, copying is hard to beat, so read the outputs too."
+    "What to try: train longer (budget_minutes), if the validation score in the training figure was still rising; add "
+    "pairs; check the data card for truncated or empty texts and swapped columns; or start from a trained model "
+    "(init). Where the targets are close to their sources, copying is hard to beat, so read the outputs too."
 )
 
 
 def no_better_than_copying(results: Results, rows: list[DecodeId]) -> list[str]:
     """Warn of each trained system whose best test row does not beat the copy baseline in a paired test."""
     trained = [row for row in rows if row.split == "test" and results.model(row.system).read().parameters]
+    if choice := results.choice():  # Only the model that will be used matters.
+        trained = [row for row in trained if row.system == BEST_SYSTEM] or [
+            row for row in trained if row.system == choice.system
+        ]
     if not trained:
         return []
     metric = results.metric

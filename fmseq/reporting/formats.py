@@ -48,6 +48,7 @@ SHOWN = {
     "score": ("Main metric", ".3f"),
     "same_text": ("As in PyTorch", ".3f"),
     "exact_match": ("Exact", ".3f"),
+    "broken_rate": ("Broken", ".3f"),
     "dist1": ("dist-1", ".3f"),
     "distinct": ("Distinct", ".1f"),
     "self_bleu": ("Self-BLEU", ".3f"),

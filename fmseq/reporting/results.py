@@ -14,6 +14,7 @@ from fmseq.experiment.graph import (
     Probe,
     Score,
     Train,
+    best_of,
     cards_of,
     model_job,
     shown_rows,
@@ -22,6 +23,7 @@ from fmseq.experiment.layers import ancestry
 from fmseq.experiment.plan import Plan
 from fmseq.experiment.records import CardRecord
 from fmseq.experiment.task_data import TaskData
+from fmseq.inference.model_folder import Choice
 from fmseq.methods.registry import code_of
 from fmseq.metrics.definitions import Metric
 from fmseq.metrics.outputs import Output, read_outputs
@@ -95,6 +97,11 @@ class Results:
     def copies(self, split: str = "test") -> list[Output]:
         """The copy baseline's outputs: a split's rows, each with its source as the output."""
         return TaskData(self.plan, self.task).copies(split)
+
+    def choice(self) -> Choice | None:
+        """Which model the validation split chose on a user's own task, once it has."""
+        job = best_of(self.plan, self.task)
+        return job.read().choice if job and job.is_current() else None
 
     def mark(self, system: str) -> str | None:
         """How a current model differs from what `fmseq retrain` would make of it today."""

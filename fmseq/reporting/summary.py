@@ -4,6 +4,7 @@ from tabulate import tabulate
 
 from fmseq.core.files import Json
 from fmseq.experiment.decodes import DecodeId
+from fmseq.experiment.own_tasks import BEST_SYSTEM
 from fmseq.experiment.tables import MAIN, OF_ONE_SEED
 from fmseq.metrics.scores import empty_warning
 from fmseq.reporting.copying import no_better_than_copying
@@ -19,7 +20,17 @@ TWO_SEEDS = (
 _BRIEF = [
     *("system", "setting", "draft", "tokens_per_pass", "passes", "time_difference"),
     *("bleu", "bleu_shared", "rouge_l", "sacrebleu", "chrf", "wer", "cer", "error_rate"),
-    *("exact_match", "train_minutes", "rows", "sequential_passes", "latency_ms", "speed_up", "log_likelihood", "nll"),
+    *(
+        "exact_match",
+        "broken_rate",
+        "train_minutes",
+        "rows",
+        "sequential_passes",
+        "latency_ms",
+        "speed_up",
+        "log_likelihood",
+        "nll",
+    ),
 ]
 
 
@@ -38,7 +49,9 @@ def table_notes(results: Results, table: str, rows: list[Json]) -> list[str]:
     metric = results.metric
     notes = []
     test_rows = [row for row in rows if row.get("split") == "test"]
-    if len(test_rows) > 1:
+    if table == MAIN and (choice := results.choice()):
+        notes.append(f"Use {results.model(BEST_SYSTEM).folder}. It is {choice}.")
+    elif len(test_rows) > 1:
         best = max(test_rows, key=lambda row: metric.sign * row["score_shared"])
         name = f"{best['system']}/{best['setting']}"
         notes.append(f"By {metric.title}, the task's main metric, {name} has the best score.")
@@ -54,6 +67,8 @@ def warnings_about(rows: list[Json]) -> list[str]:
     for row in rows:
         if warning := empty_warning(row.get("empty_rate") or 0):
             notes.append(f"{row['system']}/{row['setting']}: {warning}")
+        if count := row.get("truncated_sources"):
+            notes.append(f"{row['system']}: {count:g} of {row['rows']:g} sources were too long, and were truncated.")
     return list(dict.fromkeys(notes))
 
 

@@ -30,6 +30,7 @@ COLUMNS = [
     *("seeds", *(f"{name}_sd" for name in SPREAD)),
     *("data_note", "key", "wer", "cer", *SCORE, "error_rate"),
     *(f"{name}_sd" for name in FURTHER_SPREAD),
+    *("broken_rate", "truncated_sources"),
 ]
 SPEED_COLUMNS = [
     *("system", "setting", "size", "steps", "candidates", "passes", "batch_size", "seconds_per_batch"),

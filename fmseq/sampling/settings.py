@@ -1,7 +1,7 @@
 """The decoding settings that all methods share, and those of the samplers in this package."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
@@ -224,4 +224,22 @@ class SpeculativeDecoding(BeamDecoding):
             raise ValueError("`draft` gives greedy search's text: one candidate, a beam of 1 and no length penalty")
         if not self.draft and (self.tolerance or self.with_heads):
             raise ValueError("`tolerance` and `with_heads` need a `draft`")
+        return self
+
+
+class FusedDecoding(SpeculativeDecoding):
+    """Settings of a search that may add the model's n-gram language model."""
+
+    lm_weight: LmWeight = 0.0
+    """The weight of the model's n-gram language model in beam search and greedy search."""
+    token_bonus: TokenBonus = 0.0
+
+    @classmethod
+    def implied_by(cls, values: Json) -> Json:
+        return super().implied_by(values) | ({"lm_weight": 0} if values.get("draft") else {})
+
+    @model_validator(mode="after")
+    def _drafts_need_the_network_alone(self) -> Self:
+        if self.draft and self.lm_weight:
+            raise ValueError("`draft` gives the network's own greedy text, so it takes no `lm_weight`")
         return self

@@ -1,15 +1,20 @@
-"""The models that are not trained: a user's folder, a grid's best, and a file of outputs."""
+"""The models that are not trained: a user's folder, the best of several, and a file of outputs."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
+from fmseq.core.errors import UserError
 from fmseq.core.files import checksum
-from fmseq.experiment.graph import CopyFolder, PickBest, Score, TakeOutputs, model_job
+from fmseq.data.pairs import stratified_sample
+from fmseq.experiment.config import WORD_TABLE
+from fmseq.experiment.graph import Choose, CopyFolder, PickBest, Score, TakeOutputs, model_job
 from fmseq.experiment.records import OutputsRecord
 from fmseq.experiment.task_data import TaskData
 from fmseq.methods.registry import method_class
 from fmseq.stages.shared.models import folders_method, given_outputs, publish
 from fmseq.training.launch import Allocation
+from fmseq.training.selection import MOST_ROWS, Judge
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +49,24 @@ def pick_best(job: PickBest, allocation: Allocation) -> None:
     log.info("%s on %s: the validation split chose %s", job.system, job.task, points[best])
 
 
+def choose(job: Choose, allocation: Allocation) -> None:
+    from fmseq.inference.generator import Generator
+    from fmseq.inference.model import Model
+
+    def load(folder: Path) -> Generator:
+        return Generator(Model.load(folder, trust_code=True), job.plan.config.runtime)  # The config names its method.
+
+    folders = {contender.system: contender.folder for contender in job.contenders()}
+    if not folders:
+        raise UserError(f"{job.system} on {job.task}: the main table has no trained system to choose from")
+    data = TaskData(job.plan, job.task)
+    judge = Judge(stratified_sample(data.copies("valid"), MOST_ROWS), data.metric, data.units)
+    choice = judge.choose({system: partial(load, folder) for system, folder in folders.items()})
+    publish(job, folders[choice.system], run=None, choice=choice)
+    log.info("%s is %s", job.folder, choice)
+
+
 def take_outputs(job: TakeOutputs, allocation: Allocation) -> None:
     given_outputs(job)
-    job.write(OutputsRecord(outputs=str(job.recipe.outputs), key=checksum(job.file)[:12]))
+    key = job.hash if job.recipe.outputs == WORD_TABLE else checksum(job.file)[:12]
+    job.write(OutputsRecord(outputs=str(job.recipe.outputs), key=key))

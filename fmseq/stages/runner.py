@@ -4,8 +4,9 @@ import pkgutil
 from typing import TypeVar
 
 from fmseq.core.errors import UserError
-from fmseq.core.locks import require_flock
-from fmseq.experiment.graph import AnyJob, ModelJob, Report, Train
+from fmseq.core.locks import file_lock, require_flock
+from fmseq.experiment.candidates import is_surveyed
+from fmseq.experiment.graph import AnyJob, ModelJob, Report, SurveyData, Train
 from fmseq.experiment.plan import Plan
 from fmseq.inference import model_folder
 from fmseq.training.launch import Allocation
@@ -32,6 +33,18 @@ def build(job: Built, allocation: Allocation | None = None) -> Built:
         if not job.is_done():  # A sweep may just have done it.
             run(job, allocation)
     return job
+
+
+def survey(plan: Plan, task: str) -> None:
+    """Survey a user's small task, unless that is done. It decides the task's systems, so it comes before their jobs."""
+    if not is_surveyed(plan.config, task):
+        return
+    job = SurveyData(plan, task)
+    if not job.is_done():
+        require_locks(plan)
+        with file_lock(job.path.with_suffix(".lock")):
+            build(job)
+    plan.set_survey(task, job.read())
 
 
 def keep_published_model(job: ModelJob) -> None:

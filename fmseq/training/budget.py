@@ -1,5 +1,6 @@
 """Training for a time: how many steps it buys, and keeping to it when the machine's speed changes."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, zip_longest
@@ -72,12 +73,18 @@ class Pace:
     def position_at(self, step: int) -> float:
         return self.position + (step - self.step) * self.stride
 
-    def adjusted(self, step: int, seconds: float, planned_steps: int, budget: float) -> "Pace":
-        """The pace at which a run that has taken `seconds` for `step` updates ends after `budget` seconds."""
+    def adjusted(
+        self, step: int, seconds: float, planned_steps: int, budget: float, most_steps: float = math.inf
+    ) -> "Pace":
+        """The pace at which a run ends after `budget` seconds, or after `most_steps` if those come first.
+
+        The run has taken `seconds` for `step` updates.
+        """
         position = self.position_at(step)
         elapsed = seconds - self.seconds
         left = planned_steps - position
         per_step = elapsed / (step - self.step)
+        budget = min(budget, seconds + per_step * (most_steps - step))
         expected_end = seconds + per_step * left / self.stride
         if left <= 0 or elapsed < LEAST_EVIDENCE * budget or abs(expected_end - budget) < TOLERANCE * budget:
             return self

@@ -1,6 +1,7 @@
 """The training loop. Every rank runs it; the main one also logs and validates."""
 
 import logging
+import math
 import signal
 import threading
 import time
@@ -30,6 +31,11 @@ LOG_LINES = 200
 # A batch has texts of one length, so its loss says little. The smoothed loss is the mean of this many lines.
 SMOOTHED_LINES = 10
 
+# A bounded training skips validations, but never the last, while they have taken this share of its updates' time.
+VALIDATING = 0.1
+# After a perfect validation, a bounded training ends its schedule at this multiple of the steps so far.
+AFTER_PERFECT = 2
+
 # Returns a score to show.
 Validate = Callable[[Progress, Events], str]
 
@@ -46,6 +52,7 @@ def train_loop(engine: Engine, folder: Path, runtime: Runtime, validate: Validat
     batches = pairwise(training_batches(engine.positions, settings.batch_size, settings.seed, progress.step))
     saved_step = progress.step
     saved_at = time.monotonic()
+    validating_seconds = 0.0
     recent_losses: list[dict[str, float]] = []
 
     def is_due(times: int) -> bool:
@@ -56,7 +63,7 @@ def train_loop(engine: Engine, folder: Path, runtime: Runtime, validate: Validat
     try:
         event_writer = Events(folder, progress.step) if group.is_main else nullcontext()
         with bar, event_writer as events, _deferred_interrupt() as interrupt:
-            if events and runtime.validations and not progress.step:
+            if events and runtime.validations and not progress.step and not settings.is_bounded:
                 shown["valid"] = validate(progress, events)
             while (before := progress.position) < settings.steps:
                 with Timer() as timer:
@@ -67,12 +74,12 @@ def train_loop(engine: Engine, folder: Path, runtime: Runtime, validate: Validat
 
                 # One collective tells every rank what the main one's clock and keyboard say.
                 is_old = time.monotonic() - saved_at >= 60 * runtime.checkpoint_minutes
-                progress.seconds, should_checkpoint, should_stop = group.broadcast_all(
-                    [progress.seconds, is_old, interrupt.is_set()]
+                progress.seconds, should_checkpoint, should_stop, most_steps = group.broadcast_all(
+                    [progress.seconds, is_old, interrupt.is_set(), _most_steps(engine, progress)]
                 )
                 if settings.minutes:
                     progress.pace = progress.pace.adjusted(
-                        progress.step, progress.seconds, settings.steps, 60 * settings.minutes
+                        progress.step, progress.seconds, settings.steps, 60 * settings.minutes, most_steps
                     )
 
                 if is_due(LOG_LINES):
@@ -82,8 +89,11 @@ def train_loop(engine: Engine, folder: Path, runtime: Runtime, validate: Validat
                     if events:
                         progress.log(folder, line)
                         events.scalars(progress.step, line)
-                if events and is_due(runtime.validations):
-                    shown["valid"] = validate(progress, events)
+                is_affordable = not settings.is_bounded or validating_seconds < VALIDATING * progress.seconds
+                if events and is_due(runtime.validations) and (is_affordable or is_due(1)):
+                    with Timer() as timer:
+                        shown["valid"] = validate(progress, events)
+                    validating_seconds += timer.seconds
                 if should_checkpoint or should_stop or is_due(max(1, runtime.validations)):
                     save_checkpoint(folder, engine, progress)
                     saved_step = progress.step
@@ -106,6 +116,14 @@ def train_loop(engine: Engine, folder: Path, runtime: Runtime, validate: Validat
             "device or use a larger one, and run again to go on from the last checkpoint."
         ) from None
     return progress
+
+
+def _most_steps(engine: Engine, progress: Progress) -> float:
+    """A bounded training ends with its epochs, or soon after a validation at which every output was right."""
+    if not engine.settings.is_bounded:
+        return math.inf
+    perfect = (AFTER_PERFECT * line["step"] for line in progress.metrics if line.get("valid_exact_match") == 1)
+    return float(min(engine.settings.steps_on(len(engine.store)), next(perfect, math.inf)))
 
 
 def _log_line(engine: Engine, progress: Progress, losses: list[dict[str, float]], position: float) -> Json:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from fmseq.core.errors import UserError
 from fmseq.core.files import Json, checksum, read_record, write_record
 from fmseq.core.hardware import Hardware
@@ -27,6 +29,7 @@ from fmseq.training.run_folder import FINAL, NETWORK, OWN_STORE
 from fmseq.training.settings import TrainSettings
 from fmseq.training.specs import LOCAL, TrainSpec
 from fmseq.training.trainer import train_model
+from fmseq.training.truncation import whole_pairs
 from fmseq.training.validation import Validation
 
 log = logging.getLogger(__name__)
@@ -79,7 +82,7 @@ class TrainingRun:
             runtime = runtime.model_copy(update={"validations": validation.count, "validation_rows": rows})
         if self.spec.is_heads:  # They change no text, so there is nothing to validate.
             runtime = runtime.model_copy(update={"validations": 0})
-        store = self._store()
+        store = self._without_long_pairs(self._store())
         settings = self._train_settings(store, group, hardware, runtime)
         model = self._starting_point(store)
         if not (self.spec.trains and model.parameters):
@@ -95,6 +98,25 @@ class TrainingRun:
             return TokenStore(self.training_set, self.links)
         return TokenStore(self.folder / OWN_STORE, self.links and self.folder / OWN_STORE / LINKS)
 
+    def _without_long_pairs(self, store: TokenStore) -> TokenStore:
+        """A pair with a cut target would teach the model to stop early. Only a limit that the user set cuts pairs."""
+        profile = Tokenizer.load(self.folder).profile
+        if not (profile and self.spec.trains and ("model.max_length" in self.spec.auto or self.spec.init == LOCAL)):
+            return store
+        limit = self._settings().get("max_length")
+        if not isinstance(limit, int) or 2 * max(store.source_lengths.max(), store.target_lengths.max()) < limit - 10:
+            return store
+        method = self.network.new_model(self._settings(), store).method
+        fits = whole_pairs(method, store.source_lengths, store.target_lengths, profile.in_order)
+        if not fits.any():
+            raise UserError(f"{self.name}: every training pair is longer than {limit:,} tokens; raise model.max_length")
+        if not fits.all():
+            log.warning(
+                "%s: %d of %d training pairs are longer than %d tokens, and are left out (model.max_length)",
+                *(self.name, np.sum(~fits), len(store), limit),
+            )
+        return store.subset(np.flatnonzero(fits))
+
     def _train_settings(
         self, store: TokenStore, group: ProcessGroup, hardware: Hardware, runtime: Runtime
     ) -> TrainSettings:
@@ -108,7 +130,8 @@ class TrainingRun:
             own = new_engine(method, store, settings, hardware, group, runtime.zero).with_teacher(self._teacher())
             own.remembering_in(halved_file(self.folder))
             if not self.cost_of:
-                return 60 * (settings.minutes or 0) / seconds_per_step([own])[0]
+                steps = 60 * (settings.minutes or 0) / seconds_per_step([own])[0]
+                return min(steps, settings.steps_on(len(store))) if settings.epochs else steps
             network, train = self.cost_of, self.cost_of.spec.train
             its_hardware = replace(Hardware.detect(train.precision, runtime), pass_positions=hardware.pass_positions)
             other = new_engine(network.new_model().method, network.store, train, its_hardware, group, runtime.zero)

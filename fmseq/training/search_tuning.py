@@ -62,7 +62,7 @@ def _tuned(
             candidates = generator.as_texts(sources, ctc.search(lattices, choice, settings))
             texts = [row[0]["text"] for row in candidates]
         else:
-            texts = generator.outputs(sources, settings)
+            texts = [row[0]["text"] for row in generator.decode(sources, settings, needs_scores=False)]
         outputs = [replace(row, text=text) for row, text in zip(rows, texts, strict=True)]
         return validation.metric.sign * score_of(outputs, validation.metric, validation.units)
 

@@ -33,6 +33,11 @@ class TrainSettings(Strict):
     keep: Literal["best", "last"] | None = None
     """Which validated weights become the model. Unless set, the best; on a benchmark, the last."""
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether `minutes` and `epochs` are both upper bounds, so that the training may also end early."""
+        return bool(self.minutes and self.epochs)
+
     def steps_on(self, pairs: int) -> int:
         """The updates that `epochs` or `steps` come to. An epoch has only whole batches."""
         return max(1, round(self.epochs * max(1, pairs // self.batch_size))) if self.epochs else self.steps

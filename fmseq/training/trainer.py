@@ -1,12 +1,15 @@
 """From an engine to a model folder: train, validate, keep the right weights, and save."""
 
 import logging
+import math
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from fmseq.core.runtime import Runtime
@@ -19,9 +22,10 @@ from fmseq.training.checkpoints import Progress, remove_checkpoints
 from fmseq.training.compiling import compile_if_it_pays
 from fmseq.training.engine import Engine
 from fmseq.training.events import Events
-from fmseq.training.loop import train_loop
+from fmseq.training.loop import VALIDATING, train_loop
 from fmseq.training.run_folder import BEST, FINAL, LAST
 from fmseq.training.search_tuning import add_language_model
+from fmseq.training.selection import Judge
 from fmseq.training.truncation import truncation
 from fmseq.training.validation import Validation
 
@@ -58,25 +62,30 @@ def train_model(
         events.samples(progress.step, outputs)
         # A resumed run may have earlier scores on other rows, or by another metric, which cannot be compared.
         comparable = [line for line in progress.metrics if line.get("validated_on") == identity]
-        rivals = [line for line in comparable if line["step"] or validation.may_keep_start]
+        rivals = [line for line in comparable if line["step"]]
         if rivals and max(map(validation.signed_score, rivals)) <= validation.signed_score(scores):
             progress.best_step = progress.step
             progress.best_weights = _copy_of_weights(averaged)
         return f"{metric.title} {scores[key]:.3f}"
 
+    chooses = settings.keep == "best" and engine.group.is_main and runtime.validations
+    weights = {0: _copy_of_weights(averaged)} if chooses and validation.may_keep_start else {}
     progress = train_loop(engine, work, runtime, validate, name)
     if not engine.group.is_main:
         return
     steps = {LAST: progress.step}
-    weights = {progress.step: _copy_of_weights(averaged)}
+    weights[progress.step] = _copy_of_weights(averaged)
     if progress.best_weights:
         steps[BEST] = progress.best_step
         weights[progress.best_step] = progress.best_weights
-    kept = steps.get(BEST, progress.step) if settings.keep == "best" else progress.step
+    if chooses:
+        steps[BEST] = _best_step(generator, weights, validation, name)
+    kept = steps[BEST] if chooses else progress.step
     averaged.method.load_state_dict(weights[kept])
     _report(progress, kept, validation, name)
     add_language_model(generator, engine.store, validation, name)
-    decode = validation.best_decode(generator) if runtime.validations else {}
+    seconds = VALIDATING * progress.seconds if settings.is_bounded else math.inf
+    decode = validation.best_decode(generator, seconds) if runtime.validations else {}
     config = averaged.config.replace(
         decode=averaged.decoding(decode).model_dump(),
         train=settings.model_dump(),
@@ -103,6 +112,33 @@ def train_model(
             _link_to_final(work / label)
     save(work / FINAL, kept)  # This comes last, because it marks the run as finished.
     remove_checkpoints(work)
+
+
+def _best_step(
+    generator: Generator, weights: dict[int, dict[str, torch.Tensor]], validation: Validation, name: str
+) -> int:
+    """Choose among the `weights`: the last, those of the best validation, and at step 0 a trained start."""
+    judge = Judge(validation.all_rows, validation.metric, validation.units)
+
+    @cache
+    def statistics(step: int) -> np.ndarray:
+        generator.model.method.load_state_dict(weights[step])
+        return judge.statistics(generator, validation.watched_decode(generator))
+
+    last = max(weights)
+    best = min(step for step in weights if step)
+    # The validations saw only a sample of the rows, on which earlier weights may have led by chance.
+    has_more_rows = len(validation.all_rows) > len(validation.rows)
+    if best != last and has_more_rows and not judge.is_ahead(statistics(best), statistics(last), standard_errors=0):
+        best = last
+    if 0 in weights and judge.is_ahead(statistics(0), statistics(best), standard_errors=2):
+        scores = judge.score(statistics(0)), judge.score(statistics(best))
+        log.warning(
+            "%s: training took the validation %s from %.3f to %.3f, so the model keeps its first weights",
+            *(name, judge.metric.title, *scores),
+        )
+        return 0
+    return best
 
 
 def _copy_of_weights(model: Model) -> dict[str, torch.Tensor]:
@@ -134,9 +170,9 @@ def _report(progress: Progress, kept: int, validation: Validation, name: str) ->
     scores = {line["step"]: line for line in progress.metrics if key in line}
     if not (last := scores.get(progress.step)):
         return
-    if 0 in scores and validation.signed_score(scores[0]) > validation.signed_score(last):
+    if kept and 0 in scores and validation.signed_score(scores[0]) > validation.signed_score(last):
         log.warning("%s: training took the validation %s from %.3f to %.3f", name, title, scores[0][key], last[key])
-    if kept != progress.step:
+    if kept not in (0, progress.step):
         log.info("%s: keeping the weights of step %d, whose validation %s is the best", name, kept, title)
     if warning := empty_warning(scores.get(kept, last)["valid_empty_rate"]):
         log.warning("%s: %s", name, warning)

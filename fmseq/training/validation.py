@@ -12,6 +12,7 @@ import numpy as np
 
 from fmseq.core.files import Json, fingerprint
 from fmseq.core.hardware import Hardware, in_parts_that_fit
+from fmseq.core.timer import Timer
 from fmseq.data.batches import Batch, Tokens
 from fmseq.data.grouping import micro_batches
 from fmseq.data.vectors import read_vectors
@@ -23,6 +24,10 @@ from fmseq.metrics.outputs import Output
 from fmseq.metrics.scores import score_of
 from fmseq.metrics.units import Units
 from fmseq.nn.noise import Noise
+from fmseq.sampling.settings import BeamDecoding
+
+# A beam search takes about this many times as long as greedy search.
+SLOWEST_OVER_WATCHED = 3
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,17 @@ class Validation:
     decodes: Sequence[Json] = ()
     """Decode settings, of which the best becomes the model's default."""
     may_keep_start: bool = False
-    """Whether the weights before the first update compete, as a trained model's do. An untrained editor just copies."""
+    """Whether the weights before the first update are a trained model's, which is kept if training clearly harms it."""
     search_rows: Sequence[Output] = ()
     """The rows on which the language model's weight is chosen. That happens once, so they can be more."""
+    all_rows: Sequence[Output] = ()
+    """The rows on which the final weights are chosen."""
+    is_greedy: bool = False
+    """Whether a beam search is watched with a beam of 1, which ranks its weights as well in a third of the time."""
+
+    def watched_decode(self, generator: Generator) -> Json:
+        is_a_beam_search = issubclass(generator.settings_class, BeamDecoding)
+        return {"beam": 1, "length_penalty": 0} if self.is_greedy and is_a_beam_search else {}
 
     @property
     def identity(self) -> str:
@@ -44,7 +57,7 @@ class Validation:
 
     def decode(self, generator: Generator, decode: Json | None = None) -> tuple[list[Output], dict[str, float]]:
         """The rows with their outputs, and their scores under the metrics log's names."""
-        settings = generator.model.decoding(decode or {})
+        settings = generator.model.decoding(self.watched_decode(generator) if decode is None else decode)
         found = generator.candidates([row.source for row in self.rows], settings)
         texts = [generator.choice(row, settings)["text"] for row in found]
         outputs = [replace(row, text=text) for row, text in zip(self.rows, texts, strict=True)]
@@ -79,12 +92,22 @@ class Validation:
         """The main metric, signed so that more is better."""
         return self.metric.sign * scores[f"valid_{self.metric.name}"]
 
-    def best_decode(self, generator: Generator) -> Json:
-        """The best of `decodes` and the method's own; of equally good ones, that with the fewest passes."""
+    def best_decode(self, generator: Generator, seconds: float = math.inf) -> Json:
+        """The best of `decodes` and the method's own; of equally good ones, that with the fewest passes.
 
-        def rank(decode: Json) -> tuple[float, float]:
-            scores = self.decode(generator, decode)[1]
-            return self.signed_score(scores), -scores["valid_passes"]
-
-        distinct = {generator.model.decoding(each).model_dump_json(): each for each in [*self.decodes, {}]}
-        return max(distinct.values(), key=rank) if len(distinct) > 1 else next(iter(distinct.values()))
+        The watched decode is tried first, and no further one that would probably end after the `seconds`.
+        """
+        decodes = [self.watched_decode(generator), *self.decodes, {}]
+        distinct = list({generator.model.decoding(each).model_dump_json(): each for each in decodes}.values())
+        if len(distinct) == 1:
+            return distinct[0]
+        ranks: list[tuple[float, float]] = []
+        times: list[float] = []
+        for decode in distinct:
+            if times and sum(times) + SLOWEST_OVER_WATCHED * times[0] > seconds:
+                break
+            with Timer() as timer:
+                scores = self.decode(generator, decode)[1]
+            times.append(timer.seconds)
+            ranks.append((self.signed_score(scores), -scores["valid_passes"]))
+        return distinct[ranks.index(max(ranks))]

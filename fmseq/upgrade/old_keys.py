@@ -115,7 +115,8 @@ def _cost_parts(old: Train) -> list[list[object]]:
         train["epochs"] = other.train.epochs
     if other.train.optimizer != ("muon" if other.method == "fmseq-fast" else "adamw"):
         train["optimizer"] = other.train.optimizer
-    tokenizer = [_departures(other.tokenizer)] if other.tokenizer != old.recipe.tokenizer else []
+    its_tokenizer = other.tokenizer.model_copy(update={"preserve": False})
+    tokenizer = [_departures(its_tokenizer)] if other.tokenizer != old.recipe.tokenizer else []
     return [[other.method, plain(other.model), train, *scaled, *tokenizer] for scaled in ([], ["steps"])]
 
 

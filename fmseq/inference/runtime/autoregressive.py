@@ -5,9 +5,10 @@ import numpy as np
 from fmseq.core.errors import UserError
 from fmseq.inference.runtime.sampler import Request, Sampler, padded, take
 from fmseq.sampling.arrays import log_softmax, top_one
+from fmseq.sampling.autoregressive import NextToken
 from fmseq.sampling.beam import search
 from fmseq.sampling.candidate import Candidate
-from fmseq.sampling.settings import SpeculativeDecoding
+from fmseq.sampling.settings import FusedDecoding
 from fmseq.sampling.speculative import Row
 
 # The position of a rejected token in the cache. It lies in every query's future, so the causal mask hides it.
@@ -15,7 +16,7 @@ REJECTED = 1 << 30
 
 
 class Autoregressive(Sampler):
-    Decoding = SpeculativeDecoding
+    Decoding = FusedDecoding
     pass_positions = 2048
 
     def generate(self, request: Request) -> list[Candidate]:
@@ -29,7 +30,10 @@ class Autoregressive(Sampler):
             return next_token(newest)
 
         first = next_token(np.full(len(request.tokens), self.shapes.start))
-        return search(first, predict, decoder.end, request.limits, request.settings)
+        step: NextToken = predict
+        if language_model := self.language_model(request.settings):
+            first, step = language_model.fused(first, predict, decoder.end)
+        return search(first, step, decoder.end, request.limits, request.settings)
 
 
 class Decoder:

@@ -9,7 +9,7 @@ from fmseq.core.errors import UserError
 from fmseq.data.vocabulary import Vocabulary
 from fmseq.inference.export_folder import ExportConfig, verify
 from fmseq.inference.runtime.forking import Threaded
-from fmseq.inference.runtime.sampler import Request, Sampler, thread_count
+from fmseq.inference.runtime.sampler import Request, Sampler
 from fmseq.sampling.candidate import Candidate
 from fmseq.sampling.settings import BeamDecoding
 
@@ -18,10 +18,11 @@ class CTranslate2(Sampler):
     Decoding = BeamDecoding
     pass_positions = 2048
 
-    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary) -> None:
-        super().__init__(folder, config, vocabulary)
+    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary, threads: int) -> None:
+        super().__init__(folder, config, vocabulary, threads)
         self._folder = folder.resolve()
         self._config = config
+        self._threads = threads
         self._translator = self._load()
         self._tokens = json.loads((folder / "shared_vocabulary.json").read_bytes())
         self._ids = {token: index for index, token in enumerate(self._tokens)}
@@ -31,7 +32,7 @@ class CTranslate2(Sampler):
         import ctranslate2
 
         with ThreadPoolExecutor(1) as loader:
-            loading = loader.submit(ctranslate2.Translator, str(self._folder), intra_threads=thread_count())
+            loading = loader.submit(ctranslate2.Translator, str(self._folder), intra_threads=self._threads)
             return Threaded(loading.result())
 
     def generate(self, request: Request) -> list[Candidate]:

@@ -14,7 +14,7 @@ from fmseq.inference.generating import TextGenerator
 from fmseq.inference.runtime import parallel
 from fmseq.inference.runtime.autoregressive import Autoregressive, OnnxTarget
 from fmseq.inference.runtime.ctranslate import CTranslate2
-from fmseq.inference.runtime.sampler import Request, Sampler
+from fmseq.inference.runtime.sampler import Request, Sampler, default_threads
 from fmseq.inference.speculative import Speculative
 from fmseq.metrics.outputs import TextCandidate
 from fmseq.sampling.limits import UNLIMITED, OutputLimits
@@ -32,12 +32,13 @@ SAMPLERS: dict[SamplerName, type[Sampler]] = {
 
 
 class Exported(TextGenerator):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, threads: int | None = None) -> None:
         self.folder = folder
+        self._threads = threads or default_threads()
         self._config = verify(folder)
         sampler_class = SAMPLERS[self.config.shapes.sampler]
         super().__init__(Tokenizer(read_record(folder / TOKENIZER)), self.config.source_limit, sampler_class.Decoding)
-        self.sampler = sampler_class(folder, self.config, self.tokenizer.vocabulary)
+        self.sampler = sampler_class(folder, self.config, self.tokenizer.vocabulary, self._threads)
         self._drafters: dict[str, Exported] = {}
         if capacity := self.config.shapes.capacity:
             self.note_on_limit = f". For more than {capacity} tokens, export again with --set max_new_tokens=N"
@@ -50,20 +51,10 @@ class Exported(TextGenerator):
         if name not in self._drafters:
             if not is_exported(folder := self.folder / name if name == DRAFTER else Path(name)):
                 raise UserError(f"draft: {folder} is not an exported folder; give source, heads, or one that is")
-            self._drafters[name] = Exported(folder)
+            self._drafters[name] = Exported(folder, self._threads)
         return self._drafters[name]
 
-    def chosen(self, texts: Sequence[str], settings: DecodeSettings) -> list[TextCandidate]:
-        if settings.candidates > 1:
-            return super().chosen(texts, settings)
-        chosen = [row[0] for row in self.candidates(texts, settings, needs_scores=False)]
-        for candidate in chosen:
-            candidate["score"] = None  # A search may have summed logits in place of log-probabilities.
-        return chosen
-
-    def candidates(
-        self, texts: Sequence[str], settings: DecodeSettings, needs_scores: bool = True
-    ) -> list[list[TextCandidate]]:
+    def decode(self, texts: Sequence[str], settings: DecodeSettings, needs_scores: bool) -> list[list[TextCandidate]]:
         if settings.rescore or settings.precision not in ("auto", "fp32"):
             raise UserError("decode settings: an exported folder cannot `rescore`, and its `precision` is fixed")
         encoded = [ids[: self.config.source_limit] for ids in self.encode(texts)]
@@ -75,6 +66,9 @@ class Exported(TextGenerator):
         for rows in groups:
             results = self._decode([texts[row] for row in rows], [encoded[row] for row in rows], settings, needs_scores)
             decoded |= zip(rows, results, strict=True)
+        if not needs_scores:  # A search may have summed logits in place of log-probabilities.
+            for (candidate,) in decoded.values():
+                candidate["score"] = None
         return [decoded[row] for row in range(len(texts))]
 
     def _decode(

@@ -24,8 +24,8 @@ class Unmasking(Sampler):
 
     Decoding = FastDecoding
 
-    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary) -> None:
-        super().__init__(folder, config, vocabulary)
+    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary, threads: int) -> None:
+        super().__init__(folder, config, vocabulary, threads)
         self._token_of_class = np.array([*self.shapes.written, vocabulary.mask])
         self._blank = self.shapes.written.index(vocabulary.blank)
 
@@ -98,8 +98,8 @@ def _unscored(paths: np.ndarray, lengths: list[int], blank: int) -> list[Candida
 class Editor(Sampler):
     Decoding = EditorDecoding
 
-    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary) -> None:
-        super().__init__(folder, config, vocabulary)
+    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary, threads: int) -> None:
+        super().__init__(folder, config, vocabulary, threads)
         self._editing = Editing(vocabulary, self.shapes.frames, self.shapes.marks)
 
     def generate(self, request: Request) -> list[Candidate]:

@@ -16,12 +16,12 @@ from fmseq.inference.runtime.forking import Threaded
 from fmseq.sampling.candidate import Candidate
 from fmseq.sampling.language_model import LanguageModel, in_force
 from fmseq.sampling.limits import OutputLimits
-from fmseq.sampling.settings import DecodeSettings, PrefixSearchDecoding
+from fmseq.sampling.settings import DecodeSettings, FusedDecoding, PrefixSearchDecoding
 
 Arrays = dict[str, np.ndarray]
 
 
-def thread_count() -> int:
+def default_threads() -> int:
     """As in PyTorch, `OMP_NUM_THREADS` decides. 0 leaves it to the runtime."""
     return int(text) if (text := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() else 0
 
@@ -29,11 +29,11 @@ def thread_count() -> int:
 class Session:
     """One ONNX graph. It takes from its arguments the inputs that it has, and names its outputs."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threads: int) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = thread_count()
+        options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")  # Another graph runs next.
         # That fused operator takes twice as long as its parts.
         session = onnxruntime.InferenceSession(
@@ -74,18 +74,18 @@ class Sampler:
     pass_positions: ClassVar[int] = 512
     """The most source positions in a batch. Small batches have little padding, and stay in the CPU's cache."""
 
-    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary) -> None:
+    def __init__(self, folder: Path, config: ExportConfig, vocabulary: Vocabulary, threads: int) -> None:
         self.shapes = config.shapes
         self.vocabulary = vocabulary
         self._language_model = LanguageModel.load(folder, config.search) if config.search else None
         paths = [folder / Path(name).name for name in config.checksums]
-        self.graphs = {path.stem: Session(path) for path in paths if path.suffix == ".onnx"}
+        self.graphs = {path.stem: Session(path, threads) for path in paths if path.suffix == ".onnx"}
 
     def generate(self, request: Request) -> list[Candidate]:
         """Decode `settings.candidates` outputs for each source, in the order of the sources."""
         raise NotImplementedError
 
-    def language_model(self, settings: PrefixSearchDecoding) -> LanguageModel | None:
+    def language_model(self, settings: PrefixSearchDecoding | FusedDecoding) -> LanguageModel | None:
         return in_force(self._language_model, settings.lm_weight, settings.token_bonus)
 
     def with_special_tokens(self, request: Request) -> list[list[int]]:

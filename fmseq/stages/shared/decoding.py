@@ -14,6 +14,7 @@ from fmseq.core.records import Record
 from fmseq.experiment.graph import Decode, Distil, Score, Scoring, model_job
 from fmseq.experiment.records import DecodeRecord, DecodeSummary, ScoresRecord
 from fmseq.experiment.task_data import TaskData
+from fmseq.inference.generating import Place
 from fmseq.inference.journal import Journal
 from fmseq.metrics import scores
 from fmseq.metrics.outputs import read_outputs, select_outputs
@@ -37,7 +38,7 @@ def load_generator(job: Decode) -> "Generator":
         source.read()
         model = Model.load(source.folder, trust_code=True)  # The config itself names its method.
         # The config's decodes start from the method's defaults, not from the decode that training chose.
-        if not source.recipe.folder:
+        if not source.recipe.is_a_copy:
             model.config = model.config.replace(decode={})
         return model
 
@@ -68,7 +69,7 @@ def generate(
     sources = sources_of(job)
     settings = settings_of(job, generator)
     if not part.start:
-        generator.warn_about(sources)
+        generator.warn_about(generator.documents(sources), Place("id", 0))
     batches = generator.batches(sources, settings)[part]
     hardware = Hardware.detect(settings.precision, job.plan.config.runtime)
     journal = Journal(record.with_suffix(".journal"), fingerprint(job.hash, hardware.pass_positions))
@@ -107,6 +108,7 @@ def save(job: Decode, candidates: Candidates, record: DecodeRecord) -> None:
         "passes": mean("passes", sum),
         "sequential_passes": mean("sequential", max),
         "best_score": mean("score", max),
+        "truncated_sources": sum("source_truncated" in row[0] for row in candidates.values()),
     }
     if checked := [candidate["checked"] for row in candidates.values() for candidate in row if "checked" in candidate]:
         tokens, checks = map(sum, zip(*checked, strict=True))

@@ -10,6 +10,7 @@ from fmseq.experiment.graph import Train
 from fmseq.metrics.definitions import Metric
 from fmseq.metrics.outputs import Output
 from fmseq.sampling.settings import users_solver
+from fmseq.training.selection import MOST_ROWS
 from fmseq.training.specs import TrainSpec
 from fmseq.training.validation import Validation
 
@@ -29,6 +30,8 @@ def validation_of(job: Train, spec: TrainSpec, rows: Sequence[Output], metric: M
         decodes,
         may_keep_start=bool(spec.init),
         search_rows=stratified_sample(rows, SEARCH_ROWS),
+        all_rows=stratified_sample(rows, MOST_ROWS),
+        is_greedy=spec.train.is_bounded,
     )
 
 
