@@ -76,7 +76,7 @@ def export(generator: Generator, folder: Path, options: Options, rows: Sequence[
             write(generator, written, options)
             exported = Exported(written)
         check = checking.compare(generator, decode, options.decode, exported, sources, rows)
-        write_card(written, generator.model.config, exported.config, check, origin)
+        write_card(written, generator.model.config, exported.config, generator.tokenizer.profile, check, origin)
         destination.install(written, folder)
     if choice := generator.config.choice:
         log.info("%s is %s", origin, choice)

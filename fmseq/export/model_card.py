@@ -1,4 +1,4 @@
-"""An exported folder's README, in the form of a Hugging Face model card, and its `requirements.txt`."""
+"""An exported folder's README, in the form of a Hugging Face model card, and what installs its runtime."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -7,28 +7,27 @@ import jinja2
 import yaml
 
 from fmseq.core.files import HOME, read_jsonl
+from fmseq.data.profile import TextProfile
 from fmseq.export.checking import Check
+from fmseq.export.runtime_wheel import DEPENDENCIES, write_wheel
 from fmseq.inference.export_folder import ExportConfig
 from fmseq.inference.model_folder import METRICS_LOG, ModelConfig
 from fmseq.nn.settings import StackSettings
 
 CARD = "README.md"
 REQUIREMENTS_FILE = "requirements.txt"
-# All that `fmseq generate` imports for an exported folder, beside its runtime.
-REQUIREMENTS = ["huggingface-hub", "numpy", "pydantic", "rapidfuzz", "regex", "sentencepiece", "tokenizers", "xopen"]
 
 
-def write_card(folder: Path, model: ModelConfig, exported: ExportConfig, check: Check, origin: Path) -> None:
+def write_card(
+    folder: Path, model: ModelConfig, exported: ExportConfig, profile: TextProfile | None, check: Check, origin: Path
+) -> None:
     """`origin` is the model's folder, whose log has its scores in training."""
     runtime = "ctranslate2" if exported.shapes.sampler == "ctranslate2" else "onnxruntime"
-    pinned = [f"{name}=={version(name)}\n" for name in sorted([*REQUIREMENTS, runtime])]  # As in the export's check.
+    pinned = [f"{name}=={version(name)}\n" for name in sorted([*DEPENDENCIES, runtime])]  # As in the export's check.
     (folder / REQUIREMENTS_FILE).write_text("".join(pinned))
     lines = [line for _, line in read_jsonl(origin / METRICS_LOG)] if (origin / METRICS_LOG).is_file() else []
-    kept = [
-        line
-        for line in lines
-        if line.get("step") == (model.kept_step if model.kept_step is not None else model.updates)
-    ]
+    updates = model.updates if model.kept_step is None else model.kept_step
+    kept = [line for line in lines if line.get("step") == updates]
     scores = {
         key.removeprefix("valid_"): value for line in kept for key, value in line.items() if key.startswith("valid_")
     }
@@ -39,6 +38,14 @@ def write_card(folder: Path, model: ModelConfig, exported: ExportConfig, check: 
     )
     template = jinja2.Template((HOME / "workflow" / "model_card.md.j2").read_text(encoding="utf-8"), trim_blocks=True)
     text = template.render(
-        model=model, exported=exported, runtime=runtime, check=check, scores=scores, settings=settings
+        model=model,
+        exported=exported,
+        runtime=runtime,
+        check=check,
+        scores=scores,
+        settings=settings,
+        updates=updates,
+        wheel=write_wheel(folder, runtime).name,
+        splits=bool(profile and profile.in_order),
     )
     (folder / CARD).write_text(text + "\n", encoding="utf-8")

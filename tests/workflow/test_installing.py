@@ -9,6 +9,7 @@ import venv
 
 import pytest
 
+import fmseq
 from helpers import ROOT, code_in, finish, jobs, read_table, start
 
 pytestmark = pytest.mark.slow
@@ -60,11 +61,12 @@ def test_from_a_wheel_the_tutorial_runs(repository, tmp_path):
     quick = "mine: {data: pairs.csv, size: tiny}\ntargets: {demo: {g2p: [main]}}\nruntime: {validations: 1}"
     script = script.replace("mine: {data: pairs.csv}", quick).replace("data: pairs.csv", "data: my pairs.csv")
     script = script.replace("\ncat >>", "\ncp pairs.csv 'my pairs.csv'\ncat >>", 1)
+    script = script.replace("--out my-model", "--out my-model --budget-minutes 0.05")
     printed = shell(f"{script}\nsnakemake -n demo")
 
     rows = {row["system"]: row for row in read_table(tmp_path / "my project/results/mine/main.csv")}
-    assert list(rows) == ["copy", "fmseq-fast", "rule"]
-    assert (rows["copy"]["exact_match"], rows["rule"]["exact_match"]) == ("0", "1")
+    assert (list(rows), rows["copy"]["exact_match"]) == (["copy", "fmseq-fast", "best"], "0")
+    assert all(list(tmp_path.glob(f"{folder}/*.whl")) for folder in ("shipped", "my project/shipped"))
     assert int(rows["fmseq-fast"]["updates"]) > 0
     assert "fmseq-fast" in (tmp_path / "my project/results/report.html").read_text()
     assert jobs(printed)["demo"] == 1
@@ -76,3 +78,21 @@ def test_init_overwrites_nothing(tmp_path, cli):
     status, _, messages = cli("init", tmp_path)
     assert (status, messages.count("config.yaml is there already")) == (1, 1)
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
+
+
+def test_an_export_installs_in_one_step_and_runs_without_the_rest_of_the_package(reverser, tmp_path, cli):
+    assert cli("export", reverser, tmp_path / "shipped")[0] == 0
+    venv.create(environment := tmp_path / "service", symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
+    (wheel,) = tmp_path.glob("shipped/*.whl")
+    finish(start([*pip, "install", "--constraint", ROOT / "constraints.txt", wheel], tmp_path))
+    assert "No broken requirements" in finish(start([*pip, "check"], tmp_path))
+    assert sum(path.lstat().st_size for path in environment.rglob("*")) < 250e6
+
+    def run(script, succeeds=True):
+        paths = {"PATH": f"{environment / 'bin'}:{os.defpath}", "PYTHONPATH": ""}
+        return finish(start(["bash", "-ec", script], tmp_path, paths), succeeds)
+
+    printed = run("fmseq --version; echo 1 2 3 4 | fmseq generate shipped; echo 1 2 | fmseq generate shipped --json")
+    assert printed.startswith(f'fmseq {fmseq.__version__}\n4 3 2 1\n{{"text": ')
+    assert "a plain install of fmseq has all" in run("fmseq train --pairs a.csv --out b", succeeds=False)
