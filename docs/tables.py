@@ -1,15 +1,15 @@
-"""Rewrite the docs' measured figures from the files in `docs/measured/`: `python docs/tables.py`.
+"""Write README.md and docs/results.md from docs/templates/ and the files in docs/measured/: `python docs/tables.py`.
 
 A *choice* is a CSV or JSON Lines file, and words that a row must have: a cell, `column=cell` or a part of a setting.
-The comment above a table has the pattern of a row, and then each label with its choice:
+In a template, the comment above a table's header has the pattern of a row, and then each label with its choice:
 
     <!-- Rows: | {label} | {runtime} | {sacrebleu:.1f} |
     One step: tatoeba/runtimes.csv, fmseq-fast, steps~1
     -->
 
-A figure in a sentence has its pattern and its choice of one row behind it. With ` / `, it is the ratio of two rows:
+A figure in a sentence is a comment with its pattern and its choice of one row. With ` / `, it is the ratio of two rows:
 
-    2.1<!-- {speed_up:.1f}: tatoeba/runtimes.csv, fmseq-fast, steps~1, int8 -->
+    <!-- {speed_up:.1f}: tatoeba/runtimes.csv, fmseq-fast, steps~1, int8 -->
 """
 
 import csv
@@ -20,29 +20,31 @@ from pathlib import Path
 from typing import Any
 
 DOCS = Path(__file__).parent
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
-TABLE = re.compile(r"(?P<head><!-- Rows: (?P<pattern>.+)\n(?P<labels>(?:.+\n)+?)-->\n\n\|.+\n\|.+\n)(?:\|.+\n)*")
-FIGURE = re.compile(r"[-+]?\d[\d.,]*%?(?P<comment><!-- (?P<pattern>\{\S+\}): (?P<choices>.+?) -->)")
+# Each page by its template.
+PAGES = {DOCS / "templates/README.md": DOCS.parent / "README.md", DOCS / "templates/results.md": DOCS / "results.md"}
+TABLE = re.compile(r"<!-- Rows: (?P<pattern>.+)\n(?P<labels>(?:.+\n)+?)-->\n\n(?P<header>\|.+\n\|.+\n)")
+FIGURE = re.compile(r"<!-- (?P<pattern>\{\S+\}): (?P<choices>.+?) -->")
 
 
-def rewritten(page: str, measured: Path = DOCS / "measured") -> str:
+def filled(template: str, measured: Path = DOCS / "measured") -> str:
     def table(match: re.Match[str]) -> str:
         lines = match["labels"].splitlines()
-        return match["head"] + "".join(row for line in lines for row in _rows(match["pattern"], line, measured))
+        return match["header"] + "".join(row for line in lines for row in _rows(match["pattern"], line, measured))
 
-    def figure(match: re.Match[str]) -> str:
-        return _figure(match["pattern"], match["choices"], measured) + match["comment"]
-
-    text, tables = TABLE.subn(table, page)
-    text, figures = FIGURE.subn(figure, text)
-    if tables != page.count("<!-- Rows:") or figures != page.count("<!-- {"):
-        raise ValueError("a `Rows:` comment has no table after it, or a pattern no figure before it")
+    text = FIGURE.sub(lambda match: _figure(match["pattern"], match["choices"], measured), TABLE.sub(table, template))
+    if "<!--" in text:
+        raise ValueError(f"this comment is neither a table nor a figure: {text[text.index('<!--') :][:80]}")
     return text
 
 
-def typed_figures(page: str) -> set[str]:
+def page_of(template: Path) -> str:
+    note = f"<!-- Edit docs/templates/{template.name}, and run `python docs/tables.py` to write this page. -->"
+    return f"{filled(template.read_text())}\n{note}\n"
+
+
+def typed_figures(template: str) -> set[str]:
     """What looks like a measurement, and comes from no file."""
-    text = FIGURE.sub("", TABLE.sub("", page))
+    text = FIGURE.sub("", TABLE.sub("", template))
     text = re.sub(r"```.*?```|`[^`]*`|\]\([^)]*\)", "", text, flags=re.DOTALL)
     units = r"%|\N{MULTIPLICATION SIGN}|\s+(?:times|minutes|hours|seconds|ms|passes|points|[MG]B)\b"
     return set(re.findall(rf"\d+\.\d+|\d+(?:{units})|(?<=\| )[\d,]+(?= \|)", text))
@@ -88,5 +90,5 @@ def _value(cell: Any) -> Any:
 
 
 if __name__ == "__main__":
-    for path in PAGES:
-        path.write_text(rewritten(path.read_text()))
+    for template, page in PAGES.items():
+        page.write_text(page_of(template))

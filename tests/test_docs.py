@@ -27,7 +27,12 @@ def test_the_reference_names_every_config_key():
     kinds = [kind for kind in vars(config).values() if isinstance(kind, type) and issubclass(kind, Strict)]
     kinds += [getattr(method_class(name), part) for name in BUILT_IN for part in ("Settings", "Decoding")]
     keys = {key for kind in {*kinds, DataSettings, Corpus, Source} - {config.Recipe} for key in kind.model_fields}
-    assert keys - words_in_code("config.md", "data.md") == set()
+    assert keys - words_in_code("reference.md") == set()
+
+
+def test_the_reference_is_what_the_code_says():
+    page = runpy.run_path(str(ROOT / "docs/reference.py"))["page"]()
+    assert (ROOT / "docs/reference.md").read_text() == page, "run `python docs/reference.py`"
 
 
 def test_every_example_of_the_reference_is_a_valid_config():
@@ -64,7 +69,7 @@ def test_every_command_is_documented(capsys):
         main(["--help"])
     commands = re.findall(r"^ {4}([a-z-]+)", capsys.readouterr().out, re.MULTILINE)
     assert "generate" in commands
-    assert [name for name in commands if f"| `fmseq {name}" not in (ROOT / "docs/commands.md").read_text()] == []
+    assert [name for name in commands if f"### `fmseq {name}`" not in (ROOT / "docs/reference.md").read_text()] == []
 
 
 def test_every_rule_is_documented():
@@ -87,38 +92,38 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 TABLES = runpy.run_path(str(ROOT / "docs/tables.py"))
 
 
-@pytest.mark.parametrize("page", TABLES["PAGES"], ids=lambda page: page.name)
-def test_tables_have_the_figures_of_the_committed_files(page):
-    assert page.read_text() == TABLES["rewritten"](page.read_text()), "run `python docs/tables.py`"
+@pytest.mark.parametrize("template", TABLES["PAGES"], ids=lambda template: template.name)
+def test_tables_have_the_figures_of_the_committed_files(template):
+    assert TABLES["PAGES"][template].read_text() == TABLES["page_of"](template), "run `python docs/tables.py`"
 
 
 def test_a_table_follows_its_file(tmp_path):
     (tmp_path / "t.csv").write_text("system,setting,score\na,x+steps~1,0.26\na,x+steps~10,0.5\nb,x+steps~1,9\n")
-    head = "<!-- Rows: | {label} | {score:.1f} |\nOne: t.csv, a, steps~1\nAll: t.csv, a\n-->\n\n| | X |\n|---|---|\n"
-    rows = "| One | 0.3 |\n| All | 0.3 |\n| | 0.5 |\n"
-    assert TABLES["rewritten"](f"{head}| One | 0.4 |\n\nText", tmp_path) == f"{head}{rows}\nText"
+    comment = "<!-- Rows: | {label} | {score:.1f} |\nOne: t.csv, a, steps~1\nAll: t.csv, a\n-->\n\n"
+    header, rows = "| | X |\n|---|---|\n", "| One | 0.3 |\n| All | 0.3 |\n| | 0.5 |\n"
+    assert TABLES["filled"](f"{comment}{header}\nText", tmp_path) == f"{header}{rows}\nText"
     with pytest.raises(ValueError, match="no row with c"):
-        TABLES["rewritten"](head.replace(", a\n", ", c\n"), tmp_path)
+        TABLES["filled"](comment.replace(", a\n", ", c\n") + header, tmp_path)
 
 
 def test_a_figure_in_a_sentence_follows_its_file(tmp_path):
     (tmp_path / "t.csv").write_text("system,ms\na,12\nb,3\n")
     (tmp_path / "c.jsonl").write_text('{"a": "x", "bleu": {"low": -0.25}}\n')
-    page = "{}<!-- {{ms:.0f}}: t.csv, a / t.csv, b --> times, from {}<!-- {{bleu[low]:+.2f}}: c.jsonl, x -->."
-    assert TABLES["rewritten"](page.format("1,000.5", "+1"), tmp_path) == page.format("4", "-0.25")
-    assert TABLES["rewritten"]("1<!-- {ms:.0f}: t.csv, system=b -->", tmp_path).startswith("3<")
+    template = "<!-- {ms:.0f}: t.csv, a / t.csv, b --> times, from <!-- {bleu[low]:+.2f}: c.jsonl, x -->."
+    assert TABLES["filled"](template, tmp_path) == "4 times, from -0.25."
+    assert TABLES["filled"]("<!-- {ms:.0f}: t.csv, system=b -->", tmp_path) == "3"
     with pytest.raises(ValueError, match="several rows"):
-        TABLES["rewritten"]("1<!-- {ms:.0f}: t.csv -->", tmp_path)
-    with pytest.raises(ValueError, match="no figure before"):
-        TABLES["rewritten"]("one<!-- {ms:.0f}: t.csv, a -->", tmp_path)
+        TABLES["filled"]("<!-- {ms:.0f}: t.csv -->", tmp_path)
+    with pytest.raises(ValueError, match="neither a table nor a figure"):
+        TABLES["filled"]("<!-- ms: t.csv, a -->", tmp_path)
 
 
 def test_a_typed_figure_is_found():
-    page = "It has 0.5, 7% and `0.1`, in 3\nminutes or 2.5<!-- {ms:.1f}: t.csv --> ms.\n\n| 4 steps | 1,200 |\n"
+    page = "It has 0.5, 7% and `0.1`, in 3\nminutes or <!-- {ms:.1f}: t.csv --> ms.\n\n| 4 steps | 1,200 |\n"
     assert TABLES["typed_figures"](page) == {"0.5", "7%", "3\nminutes", "1,200"}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_no_measured_figure_is_typed(page):
+@pytest.mark.parametrize("template", TABLES["PAGES"], ids=lambda template: template.name)
+def test_no_measured_figure_is_typed(template):
     published = set(re.findall(r"\d+\.\d+", (ROOT / "workflow/published.yaml").read_text())) & {"41.94", "0.243"}
-    assert TABLES["typed_figures"]((ROOT / page).read_text()) <= published | {"3.11", "95%"}
+    assert TABLES["typed_figures"](template.read_text()) <= published | {"3.11", "95%"}

@@ -1,4 +1,17 @@
 # The report's titles and captions. A table that is not listed here is shown under its name.
+tasks:
+  g2p: pronouncing English words
+  sigmorphon: pronouncing English words, as in SIGMORPHON 2021
+  tatoeba: translating short German sentences
+  multi30k: translating German captions
+  qqp: paraphrasing questions
+  qqp-small: paraphrasing questions, with small models
+  quasar-t: writing questions
+  wiki-auto: simplifying sentences
+  dialogue: replying in a conversation
+  iwslt14: translating German talks
+
+# `of_the_paper` is shown only on a task that tests the paper's claims.
 tables:
   main:
     title: Main results
@@ -11,8 +24,9 @@ tables:
     text: The first sources of the test split. A beam search shows its best hypotheses; the others show their first draws.
   steps:
     title: Quality against steps
-    text: >-
-      Test split. DiffuSeq's sampler as released moves by one of its 2,000 steps at each pass, however few passes there
+    text: These scores are from the test split.
+    of_the_paper: >-
+      DiffuSeq's sampler as released moves by one of its 2,000 steps at each pass, however few passes there
       are; respaced, it covers the whole schedule.
   parameterization:
     title: Parameterisation and self-conditioning
@@ -24,7 +38,7 @@ tables:
     title: Speed
     text: >-
       From text to chosen output, all in one job, each after a warm-up. A batch has 50 test sources of typical lengths.
-      Published times are from other hardware.
+    of_the_paper: Published times are from other hardware.
   ablation:
     title: Ablations
     text: Test split. FMSeq, then without partial flow, target parameterisation, self-conditioning and time difference.

@@ -16,13 +16,17 @@ from fmseq.core.errors import UserError
 log = logging.getLogger("fmseq")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fmseq", description="Few-step text generation by flow matching.")
     parser.add_argument("--version", action="version", version=f"fmseq {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for group in (starting, texts, experiment, machine, jobs):
         group.register(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
 

@@ -21,12 +21,10 @@ log = logging.getLogger(__name__)
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, compare, config=True)
-    parser.add_argument("a", metavar="A", nargs="+", help=f"{OUTPUTS}; those of several seeds with commas between them")
-    parser.add_argument("b", metavar="B", help="the baseline, with which each A is compared")
-    parser.add_argument(
-        "--task", help="A and B may then be its test decodes, as fmseq/mbr+steps~10, with all its seeds"
-    )
-    parser.add_argument("--metric", help="of the verdict; default: the task's, or else chrf")
+    parser.add_argument("a", metavar="A", nargs="+", help=f"{OUTPUTS} Join those of several seeds with commas.")
+    parser.add_argument("b", metavar="B", help="The baseline's outputs, with which each A is compared.")
+    parser.add_argument("--task", help="With a task, A and B may name its test decodes, such as fmseq/mbr+steps~10.")
+    parser.add_argument("--metric", help="The metric of the verdict. The default is the task's main metric, or chrf.")
     add_shared(parser)
 
 

@@ -22,30 +22,55 @@ _PAIRS_OPTIONS = ("method", "init", "metric", "budget_minutes")
 
 def register(commands: Commands) -> None:
     add_allocation(parser := add_command(commands, train, config=True))
-    parser.add_argument("task", metavar="TASK", nargs="?")
-    parser.add_argument("system", metavar="SYSTEM", nargs="?")
-    parser.add_argument("--pairs", type=Path, metavar="FILE", help="train on this file, with no config")
-    parser.add_argument("--out", type=Path, metavar="FOLDER", help="the model folder to write")
-    parser.add_argument("--valid", type=Path, metavar="FILE", help="validation pairs; default: a twentieth of --pairs")
-    parser.add_argument("--method", help="train just this method; default: the best of those that suit the pairs")
-    parser.add_argument("--init", metavar="FOLDER", help="train this model further")
-    parser.add_argument("--metric", choices=get_args(MetricName), help="by which the best is chosen; default: chrf")
-    parser.add_argument("--budget-minutes", type=float, help="the most minutes of training in all; default: 20")
+    parser.add_argument("task", metavar="TASK", nargs="?", help="A task of the config.")
+    parser.add_argument("system", metavar="SYSTEM", nargs="?", help="The system to train on that task.")
+    parser.add_argument("--pairs", type=Path, metavar="FILE", help="Train on this file of pairs, with no config.")
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="The model folder to write.")
+    parser.add_argument(
+        "--valid",
+        type=Path,
+        metavar="FILE",
+        help="The validation pairs. By default, a twentieth of --pairs is held out.",
+    )
+    parser.add_argument("--method", help="Train just this method, and not all that suit the pairs.")
+    parser.add_argument("--init", metavar="FOLDER", help="Train this model further.")
+    parser.add_argument(
+        "--metric",
+        choices=get_args(MetricName),
+        help="The metric by which the best model is chosen. The default is chrf.",
+    )
+    parser.add_argument(
+        "--budget-minutes", type=float, metavar="N", help="The most minutes of training in all. The default is 20."
+    )
     pairs.add_reading(parser)
     add_allocation(parser := add_command(commands, retrain, "task", "system", config=True))
-    parser.add_argument("--later", action="store_true", help="leave the training to the next run of snakemake")
+    parser.add_argument("--later", action="store_true", help="Leave the training to the next run of snakemake.")
     add_command(commands, status, config=True).add_argument(
-        "tasks", metavar="TASK", nargs="*", help="default: all that were begun"
+        "tasks", metavar="TASK", nargs="*", help="The tasks to list. The default is your own and all that were begun."
     )
-    parser = add_command(commands, cost, "target", config=True)
-    parser.add_argument("--tflops", type=positive, help="what one GPU sustains; default: 125, as an A100 does in bf16")
-    parser.add_argument("--json", action="store_true")
+    parser = add_command(commands, cost, config=True)
+    parser.add_argument(
+        "target", metavar="TARGET", help="A named target, or a table's path such as results/qqp/ablation.csv."
+    )
+    parser.add_argument(
+        "--tflops",
+        type=positive,
+        metavar="N",
+        help="The TFLOP/s that one GPU sustains. The default is 125, as for an A100 in bf16.",
+    )
+    parser.add_argument("--json", action="store_true", help="Print the figures as JSON.")
     add_command(commands, report, config=True)
-    add_command(commands, show, "task", config=True).add_argument("table", metavar="TABLE", nargs="?", default="main")
+    parser = add_command(commands, show, "task", config=True)
+    parser.add_argument(
+        "table", metavar="TABLE", nargs="?", default="main", help="The table to print. The default is main."
+    )
+    parser.add_argument(
+        "--brief", action="store_true", help="Print just some outputs, a few rows and what to try next."
+    )
 
     parser = add_command(commands, check, config=True)
     parser.add_argument(
-        "--explain", nargs=2, metavar=("TASK", "SYSTEM"), help="print each value in force, and its origin"
+        "--explain", nargs=2, metavar=("TASK", "SYSTEM"), help="Print each value in force, and where it is written."
     )
     # Private: how the Snakefile describes the jobs that it is about to start.
     parser.add_argument("--jobs", action="store_true", help=SUPPRESS)
@@ -162,10 +187,12 @@ def report(options: Namespace) -> None:
 
 def show(options: Namespace) -> None:
     """Print the main columns of a table."""
+    from fmseq.reporting.overview import brief
     from fmseq.reporting.results import Results
     from fmseq.reporting.summary import summary
 
-    print(summary(Results(load_plan(options), options.task), options.table))
+    results = Results(load_plan(options), options.task)
+    print((options.brief and brief(results)) or summary(results, options.table))
 
 
 def check(options: Namespace) -> None:

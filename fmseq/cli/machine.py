@@ -25,15 +25,28 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     add_allocation(parser := add_command(commands, selftest))
-    parser.add_argument("--json", nargs="?", const="-", metavar="FILE", help="write the figures; default: print them")
+    parser.add_argument(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="Write the figures to this file as JSON, or without a file print them.",
+    )
 
     parser = add_command(commands, bench, config=True)
-    parser.add_argument("name", choices=["sampling", "training", "mbr", "runtimes"])
-    parser.add_argument("--task", default="qqp")
-    parser.add_argument("--system", default="fmseq")
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto", help="ours; theirs is fp32")
-    parser.add_argument("--rows", type=positive, help="rows in each timed round; the default suits the device")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("name", choices=["sampling", "training", "mbr", "runtimes"], help="What to time.")
+    parser.add_argument("--task", default="qqp", help="The task whose data and sizes are used. The default is qqp.")
+    parser.add_argument("--system", default="fmseq", help="The system to time. The default is fmseq.")
+    parser.add_argument(
+        "--precision",
+        choices=["auto", "fp32", "bf16"],
+        default="auto",
+        help="Our precision. The baseline runs in fp32.",
+    )
+    parser.add_argument(
+        "--rows", type=positive, metavar="N", help="The rows in each timed round. The default suits the device."
+    )
+    parser.add_argument("--json", action="store_true", help="Print the figures as JSON.")
 
 
 def selftest(options: Namespace) -> None:

@@ -40,18 +40,38 @@ def add_command(commands: Commands, run: Run, *positional: str, config: bool = F
     parser.register("action", None, _StoreOnce)
     parser.set_defaults(run=run)
     for name in positional:
-        parser.add_argument(name, metavar=name.upper())
+        parser.add_argument(name, metavar=name.upper(), help=f"The {name}'s name.")
     if config:
-        parser.add_argument("--configfile", type=Path, action="append", default=[], help="merged over the config")
-    parser.add_argument("--log", type=Path, metavar="FILE", help="also write messages to this file")
+        parser.add_argument(
+            "--configfile",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FILE",
+            help="A YAML file that is merged over the config.",
+        )
+    parser.add_argument("--log", type=Path, metavar="FILE", help="Write the messages to this file too.")
     return parser
 
 
 def add_allocation(parser: argparse.ArgumentParser) -> None:
     """Add the flags for a job's resources, which the workflow fills in from the profile."""
-    parser.add_argument("--gpus", type=positive, default=0, help="on each node; default: one if there is one")
-    parser.add_argument("--nodes", type=positive, default=1, help="of the SLURM job that this runs in")
-    parser.add_argument("--time-limit", type=float, metavar="MINUTES", help="checkpoint at least ten times within it")
+    parser.add_argument(
+        "--gpus",
+        type=positive,
+        default=0,
+        metavar="N",
+        help="The GPUs on each node. By default, one is used if there is one.",
+    )
+    parser.add_argument(
+        "--nodes", type=positive, default=1, metavar="N", help="The nodes of the SLURM job in which this runs."
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=float,
+        metavar="MINUTES",
+        help="The job's time limit, within which at least ten checkpoints are taken.",
+    )
 
 
 @contextmanager

@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, pairs)
-    parser.add_argument("files", metavar="FILE", type=Path, nargs="+", help="one file, or parallel text files")
+    parser.add_argument(
+        "files", metavar="FILE", type=Path, nargs="+", help="One file of pairs, or parallel text files."
+    )
     add_reading(parser)
 
 
@@ -29,13 +31,17 @@ def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--source",
         action="append",
-        help="the source's column, as question or translation.de; again for each column to join; default: a usual name",
+        help="The source's column, such as question or translation.de. Repeat the flag to join several columns.",
     )
-    parser.add_argument("--target", action="append", help="the target's column; again for each further reference")
-    parser.add_argument("--encoding", help="default: utf-8")
-    parser.add_argument("--delimiter", help="one or more characters; default: the one in the header")
-    parser.add_argument("--quotes", action=BooleanOptionalAction, help="whether quotes enclose cells or are text")
-    parser.add_argument("--bad-rows", choices=["error", "skip"], help="default: error; skip leaves out and counts them")
+    parser.add_argument(
+        "--target", action="append", help="The target's column. Repeat the flag for further references."
+    )
+    parser.add_argument("--encoding", help="The file's encoding. The default is utf-8.")
+    parser.add_argument("--delimiter", help="The characters between cells. By default, the header shows them.")
+    parser.add_argument(
+        "--quotes", action=BooleanOptionalAction, help="Whether double quotes enclose cells, or are text."
+    )
+    parser.add_argument("--bad-rows", choices=["error", "skip"], help="With skip, bad rows are left out and counted.")
 
 
 def reading_of(options: Namespace) -> "Reading":

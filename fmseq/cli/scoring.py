@@ -15,23 +15,36 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-OUTPUTS = "a decode's folder, its selected.jsonl, a file in DiffuSeq's format, or with --pairs an output on each line"
+OUTPUTS = "A decode's folder, its selected.jsonl, a file in DiffuSeq's format, or with --pairs a file of lines."
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, score)
     parser.add_argument("file", metavar="FILE", type=Path, help=OUTPUTS)
     parser.add_argument(
-        "--bertscore", nargs="?", const="microsoft/deberta-xlarge-mnli", metavar="MODEL", help="default: %(const)s"
+        "--bertscore",
+        nargs="?",
+        const="microsoft/deberta-xlarge-mnli",
+        metavar="MODEL",
+        help="Add BERTScore, by this model or else by the paper's microsoft/deberta-xlarge-mnli.",
     )
     add_shared(parser)
 
 
 def add_shared(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--metrics", choices=get_args(Units), help="default: follows from the pairs")
-    parser.add_argument("--normalizer", choices=["none", "bert"], default="none", help="bert for the paper's tasks")
-    parser.add_argument("--pairs", metavar="FILE", type=Path, nargs="+", help="the pairs that plain outputs are for")
+    parser.add_argument("--json", action="store_true", help="Print the figures as JSON.")
+    parser.add_argument(
+        "--metrics", choices=get_args(Units), help="What counts as a word. By default, the pairs decide."
+    )
+    parser.add_argument(
+        "--normalizer",
+        choices=["none", "bert"],
+        default="none",
+        help="With bert, all texts are prepared as in the paper.",
+    )
+    parser.add_argument(
+        "--pairs", metavar="FILE", type=Path, nargs="+", help="The pairs that a plain file of outputs answers."
+    )
     add_reading(parser)
 
 

@@ -24,7 +24,7 @@ workflow.default_target = "demo"
 
 
 def register(commands: Commands) -> None:
-    add_command(commands, init).add_argument("folder", metavar="DIR", type=Path)
+    add_command(commands, init).add_argument("folder", metavar="DIR", type=Path, help="The folder to make.")
 
 
 def init(options: Namespace) -> None:

@@ -23,61 +23,89 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+# The decode settings that have a flag of their own, each with its type and its help.
 _DECODE_FLAGS = {
-    "steps": int,
-    "time_difference": float,
-    "candidates": int,
-    "seed": int,
-    "precision": str,
-    "beam": int,
-    "select": str,
-    "iterations": int,
-    "rescore": str,
-    "draft": str,
-    "tolerance": float,
+    "steps": (int, "The number of sampling steps."),
+    "time_difference": (float, "FMSeq's time difference."),
+    "candidates": (int, "The number of outputs among which one is chosen."),
+    "seed": (int, "The seed of the sampler's noise."),
+    "precision": (str, "One of auto, fp32, bf16 and fp16."),
+    "beam": (int, "The width of the search."),
+    "select": (str, "How a candidate is chosen: mbr, score or first."),
+    "iterations": (int, "The most drafts of a method that refines its text."),
+    "rescore": (str, "A model folder whose log-probability chooses among the candidates."),
+    "draft": (str, "Decode speculatively, with drafts from source, heads or a model folder."),
+    "tolerance": (float, "Also accept a drafted token that is within so many nats of the best."),
 }
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, generate)
-    parser.add_argument("model", metavar="MODEL", help="a model folder, an exported one, or a Hugging Face id")
+    parser.add_argument("model", metavar="MODEL", help="A model folder, an exported folder, or a Hugging Face id.")
     parser.add_argument(
-        "file", metavar="FILE", type=Path, nargs="?", help="a source on each line; standard input by default"
+        "file",
+        metavar="FILE",
+        type=Path,
+        nargs="?",
+        help="A file with a source on each line. The default is standard input.",
     )
     _add_decode_flags(parser)
-    parser.add_argument("--n-best", type=positive, metavar="N", help="on each line, a JSON list of texts and scores")
     parser.add_argument(
-        "--json", action="store_true", help="on each line, a text with its confidences, edits and flags"
+        "--n-best",
+        type=positive,
+        metavar="N",
+        help="Write a JSON list of up to N texts and their scores for each line.",
+    )
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="Write a JSON object for each line, with the text, its confidences, its edits and its flags.",
     )
     parser.add_argument(
         "--json-input",
         action="store_true",
-        help="read JSON Lines, each a string or an object with `src`; --json assumes so for a FILE named .jsonl",
+        help="Read and write JSON Lines. A line is a string, or an object with the field src.",
     )
-    parser.add_argument("--min-confidence", type=float, metavar="P", help="make only the edits that are this sure")
-    parser.add_argument("--truncate", action="store_true", help="cut a line that is too long, instead of refusing it")
-    parser.add_argument("--threads", type=positive, metavar="N", help="default: OMP_NUM_THREADS, or all cores")
-    parser.add_argument("--encoding", help="of the input; default: utf-8")
+    parser.add_argument(
+        "--min-confidence", type=float, metavar="P", help="Make only the edits whose confidence is at least P."
+    )
+    parser.add_argument("--truncate", action="store_true", help="Cut a line that is too long, instead of refusing it.")
+    parser.add_argument(
+        "--threads",
+        type=positive,
+        metavar="N",
+        help="The threads to use. The default is OMP_NUM_THREADS, or else all cores.",
+    )
+    parser.add_argument("--encoding", help="The input's encoding. The default is utf-8.")
 
     parser = add_command(commands, export)
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a model folder")
-    parser.add_argument("out", metavar="OUT", type=Path, help="the folder to write")
-    parser.add_argument("--format", choices=["onnx", "ctranslate2"], default="onnx")
-    parser.add_argument("--int8", action="store_true", help="smaller, and for a large model faster")
+    parser.add_argument("model", metavar="MODEL", type=Path, help="A model folder.")
+    parser.add_argument("out", metavar="OUT", type=Path, help="The folder to write.")
     parser.add_argument(
-        "--check", type=Path, metavar="PAIRS", help="to check and score it on; default: the task's validation rows"
+        "--format", choices=["onnx", "ctranslate2"], default="onnx", help="The runtime. The default is onnx."
+    )
+    parser.add_argument(
+        "--int8", action="store_true", help="Use 8-bit weights, which are smaller and for a large model faster."
+    )
+    parser.add_argument(
+        "--check",
+        type=Path,
+        metavar="PAIRS",
+        help="The pairs on which the export is checked and scored. The default is its task's validation split.",
     )
     _add_decode_flags(parser)
     pairs.add_reading(parser)
 
     parser = add_command(commands, mbr)
     parser.add_argument(
-        "files", metavar="FILE", type=Path, nargs="+", help="candidates.jsonl, or DiffuSeq's seed files"
+        "files", metavar="FILE", type=Path, nargs="+", help="A decode's candidates.jsonl, or DiffuSeq's seed files."
     )
-    parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--select", choices=["mbr", "score", "first"], default="mbr")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="The JSON Lines file to write.")
     parser.add_argument(
-        "--metric", choices=get_args(MetricName), default="bleu", help="MBR's; default: the paper's bleu"
+        "--select", choices=["mbr", "score", "first"], default="mbr", help="How to choose. The default is mbr."
+    )
+    parser.add_argument(
+        "--metric", choices=get_args(MetricName), default="bleu", help="MBR's metric. The default is the paper's bleu."
     )
 
     scoring.register(commands)
@@ -85,10 +113,18 @@ def register(commands: Commands) -> None:
     pairs.register(commands)
 
     parser = add_command(commands, import_checkpoint)
-    parser.add_argument("checkpoint", metavar="CHECKPOINT", type=Path, help="with training_args.json beside it")
-    parser.add_argument("folder", metavar="FOLDER", type=Path, help="the model folder to write")
-    parser.add_argument("--vocabulary", type=Path, help="default: vocab.txt or tokenizer.json beside the checkpoint")
-    parser.add_argument("--heads", type=positive, help="default: 12 at width 768, 8 at width 512")
+    parser.add_argument(
+        "checkpoint", metavar="CHECKPOINT", type=Path, help="The checkpoint, with training_args.json beside it."
+    )
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help="The model folder to write.")
+    parser.add_argument(
+        "--vocabulary",
+        type=Path,
+        help="The vocabulary. The default is vocab.txt or tokenizer.json beside the checkpoint.",
+    )
+    parser.add_argument(
+        "--heads", type=positive, help="The attention heads. The default is 12 at width 768, and 8 at width 512."
+    )
 
 
 def generate(options: Namespace) -> None:
@@ -159,10 +195,17 @@ def _validation_rows(model: Path) -> list["Row"]:
 
 
 def _add_decode_flags(parser: ArgumentParser) -> None:
-    for name, kind in _DECODE_FLAGS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="default: as in the model's config.json")
-    parser.add_argument("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other one")
-    parser.add_argument("--trust-code", action="store_true", help="let the code that a model folder names run")
+    for name, (kind, meaning) in _DECODE_FLAGS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help=meaning)
+    parser.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="Any other decode setting. One that is not given is the model's own.",
+    )
+    parser.add_argument("--trust-code", action="store_true", help="Let the code that a model folder names run.")
 
 
 def _decode_values(options: Namespace) -> Json:

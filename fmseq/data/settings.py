@@ -17,12 +17,19 @@ class Reading(Strict):
     """How to find the pairs in a file."""
 
     source: Columns = "src"
+    """The source's column. The default stands for any usual name. A nested one is `translation.de`,
+    `messages.0.content` or, from a list's end, `turns.-1`. Numbers from 1 read a table without a header, and a list of
+    columns is joined."""
     target: Columns = "trg"
-    """The defaults stand for any of the usual names. Numbers count the columns of a table that has no header."""
+    """The target's column, written in the same way. A list of columns gives several references."""
     encoding: str = "utf-8"
+    """Any encoding that Python knows, such as `cp1252`, `utf-16` or `shift_jis`. It is never guessed."""
     delimiter: str | None = None
+    """The characters between cells, where a backslash and `t` stand for a tab. Unless set, the header shows it."""
     quotes: bool | None = None
+    """Whether double quotes enclose cells. Unless set, the file's form decides."""
     bad_rows: Literal["error", "skip"] = "error"
+    """With `skip`, bad rows are left out and counted."""
 
     _known_encoding = field_validator("encoding")(text_encoding)
 
@@ -68,18 +75,26 @@ class DataSettings(Reading):
     """A built-in corpus, a Hugging Face dataset, one file to split, or files for some of the splits."""
 
     corpus: Name | None = None
+    """The name of a built-in corpus. A split's file may be named beside it."""
     dataset: Annotated[str, Field(min_length=1)] | None = None
+    """The name or the folder of a Hugging Face dataset."""
     subset: str | None = None
+    """That dataset's configuration."""
     file: Files | None = None
+    """One file, or a list of parallel files, which is split into train, valid and test."""
     train: Files | None = None
+    """The training split's file or parallel files. With `dataset`, the name of that split, if it is not `train`."""
     valid: Files | None = None
+    """The same for validation. Without it, rows are held out from train. A dataset's `validation`, `valid`, `dev` or
+    `val` is found."""
     test: Files | None = None
-    """With a `dataset`, these three name its splits."""
+    """The same for the test split."""
     repeated_rows: Literal["merge", "keep"] = "merge"
-    """Whether the rows of valid or test that share a source become one row with all of their references."""
+    """With `merge`, the rows of valid or test that share a source become one row with all of their references."""
     metrics: Literal["auto", Units] = "auto"
+    """What the metrics count as a word. With `auto`, the test pairs decide."""
     features: Text | None = None
-    """A folder. Each source is then the name of a file of vectors in it."""
+    """A folder of `.npy` files. Each source is then the name of a file of vectors in it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -108,15 +123,20 @@ class DataSettings(Reading):
 
 class TokenizerSettings(Strict):
     kind: Literal["auto", "wordpiece", "sentencepiece", "characters", "words", "pretrained"] = "sentencepiece"
+    """How texts become tokens. Your own task has `auto`, which is BPE that keeps every character and space."""
     target_kind: Literal["characters", "words"] | None = None
+    """With `characters` or `words`, the targets' kind, if it differs from the sources'."""
     size: Annotated[int, Field(ge=16, le=1_000_000)] | Literal["auto"] = 8000
+    """The most tokens to learn. Your own task has `auto`, which follows the data for the kind `auto`, is 8,000 for
+    `sentencepiece`, and is 32,000 for `characters` and `words`."""
     vocabulary: str = "google-bert/bert-base-uncased"
+    """For `wordpiece`, a Hugging Face model or a file that ends in `.txt`."""
     byte_fallback: bool = True
-    """For the kind `auto`."""
+    """For the kind `auto`, whether 256 further tokens spell any character that the vocabulary lacks."""
     verbatim: bool = False
-    """Whether tokens remember their characters. It follows from the method."""
+    """Whether tokens remember their exact characters. It follows from the method, so leave it."""
     preserve: bool = False
-    """Whether the tokenizer learns a `TextProfile`, by which copied spans are kept and long texts are split."""
+    """Whether the spans that targets copy are kept, and long texts are split. Your own task has `true`."""
 
     @model_validator(mode="after")
     def _sides_agree(self) -> "TokenizerSettings":

@@ -26,6 +26,7 @@ from fmseq.sampling.settings import DecodeSettings, users_solver
 ROUNDING_TIMES = np.linspace(0, 1, 21).tolist()
 PATH_ROWS = 32
 PATH_SEGMENTS = 20
+FORMING_ROWS = 6
 PATHS_DRAWN = 4
 
 Kind = TypeVar("Kind", bound=Denoising)
@@ -82,7 +83,7 @@ def rounding(model: Model, pairs: Sequence[Pair]) -> Json:
 
 @torch.no_grad()
 def paths(generator: Generator, settings: DecodeSettings, sources: Sequence[str]) -> Json:
-    """Each test row's straightness, a t-SNE of several paths for the first row, and that row's text along a path.
+    """Each test row's straightness, a t-SNE of several paths for the first row, and a few rows' texts along theirs.
 
     Straightness is the distance from start to end over the length of the path, so 1 is a straight line. All paths are
     measured at the same number of points, because a noisy one grows longer the more finely it is measured.
@@ -104,15 +105,18 @@ def paths(generator: Generator, settings: DecodeSettings, sources: Sequence[str]
     measured_passes = {segment * total // PATH_SEGMENTS for segment in range(PATH_SEGMENTS)}
     passes = itertools.count()
     states = []
-    forming = []
+    shown = min(FORMING_ROWS, len(texts))
+    forming: list[list[Json]] = [[] for _ in range(shown)]
 
-    def text_of(vectors: Tensor) -> str:
-        return tokenizer.decode(method.round_to_tokens(layout.take(layout.ids.new_zeros(1)), vectors[:1])[0][0])
+    def texts_of(vectors: Tensor) -> list[str]:
+        rounded = method.round_to_tokens(layout.take(torch.arange(shown, device=device)), vectors[:shown])
+        return tokenizer.decode_batch(ids for ids, _ in rounded)
 
     def watch(state: Tensor, estimate: Tensor) -> None:
         if (number := next(passes)) in measured_passes:
             states.append(state)
-            forming.append({"pass": number + 1, "state": text_of(state), "estimate": text_of(estimate)})
+            for steps, read, estimated in zip(forming, texts_of(state), texts_of(estimate), strict=True):
+                steps.append({"pass": number + 1, "state": read, "estimate": estimated})
 
     result = method.denoise(layout, Noise(torch.cat([rows_noise.keys, drawn_noise.keys])), settings, watch)
     points = torch.stack([*states, result], 1).cpu()
@@ -126,9 +130,10 @@ def paths(generator: Generator, settings: DecodeSettings, sources: Sequence[str]
     return {
         "straightness": straightness[: len(texts)],
         "points": flat.reshape(PATHS_DRAWN, -1, 2).tolist(),
-        "source": normalized[0],
-        "forming": forming,
-        "output": text_of(result),
+        "examples": [
+            {"source": source, "forming": steps, "output": output}
+            for source, steps, output in zip(normalized[:shown], forming, texts_of(result), strict=True)
+        ],
     }
 
 

@@ -12,10 +12,15 @@ class StackSizes(Strict):
     """A Transformer stack's sizes, by default BERT's."""
 
     width: PositiveInt = 768
+    """The width of the states. A `pretrained` model brings its own sizes."""
     layers: PositiveInt = 12
+    """The number of layers. An encoder and a decoder each have so many."""
     heads: PositiveInt = 12
+    """The number of attention heads."""
     feed_forward: PositiveInt | None = None
+    """The inner width of a feed-forward block. Unless set, it is four times `width`."""
     dropout: Decay = 0.1
+    """The rate of dropout."""
 
     @model_validator(mode="after")
     def _heads_divide(self) -> "StackSizes":
@@ -26,10 +31,12 @@ class StackSizes(Strict):
 
 class StackSettings(StackSizes):
     norm: Literal["post", "pre"] = "post"
-    """`pre` is pre-LN, which bears a higher learning rate."""
+    """Where layers are normalised. `pre` bears a higher learning rate."""
     convolution: bool = False
+    """Whether each feed-forward block also reads the two neighbouring positions. A causal block reads only the left
+    one."""
     attention_dropout: Decay | None = None
-    """By default, the attention weights have the same `dropout` as everything else."""
+    """The dropout of the attention weights. Unless set, it is `dropout`."""
 
     @property
     def dropout_in_attention(self) -> float:
@@ -38,14 +45,16 @@ class StackSettings(StackSizes):
 
 class UnevenStackSettings(StackSettings):
     decoder_layers: PositiveInt | None = None
-    """By default, the decoder has as many layers as the encoder."""
+    """The decoder's layers. Unless set, it has as many as the encoder."""
 
 
 class DenoiserSettings(StackSettings):
     """The denoiser's sizes. The defaults are the FMSeq paper's."""
 
     embedding: PositiveInt = 128
+    """The size of the token embeddings in which the target moves."""
     time_features: PositiveInt = 128
+    """The number of features that encode the time."""
     encoder_layers: NonNegativeInt = 0
     """With any, an encoder reads the source and predicts the target's length, and `layers` are a decoder's."""
 

@@ -14,10 +14,12 @@ from fmseq.metrics.normalizers import normalizer
 from fmseq.metrics.outputs import Output
 from fmseq.metrics.scores import statistics_of
 from fmseq.metrics.units import Units, spaced
+from fmseq.reporting.labels import labels
 from fmseq.reporting.results import Results, outputs_of
 
 LENGTH_BINS = 4
 ROWS_EACH_WAY = 3
+WORST_ROWS = 4
 
 # An output's words, each with whether it differs from the other output.
 Marked = list[tuple[str, bool]]
@@ -40,8 +42,13 @@ class Errors:
     """The share of outputs that say a word twice in a row, where no reference does."""
     invented: float
     """The share of outputs with a word that is in no training target, nor in the row's source or references."""
-    rival: str
-    contrasts: list[Contrast]
+
+
+@dataclass(frozen=True)
+class Failure:
+    source: str
+    output: Marked
+    reference: Marked
 
 
 @dataclass(frozen=True)
@@ -50,45 +57,62 @@ class ErrorAnalysis:
     """Each range of source lengths, and its number of rows."""
     unit: str
     systems: list[Errors]
+    """The leader first."""
+    worst: list[Failure]
+    """The leader's worst rows."""
+    rival: str
+    contrasts: list[Contrast]
+    """Where the leader and the best of the others, or else copying, differ most."""
 
 
-def analyse(results: Results, rows: list[DecodeId]) -> ErrorAnalysis | None:
-    """Analyse the first seed of each system's best row. A system's rival is the best of the others, or else copying."""
+def analyse(results: Results, rows: list[DecodeId], leader: DecodeId) -> ErrorAnalysis:
+    """Analyse the first seed of the `leader`, and of each other system's best row."""
     metric = results.metric
     units = results.data.read().metric_set
-    ranked = sorted(rows, key=lambda row: -metric.sign * results.scores(row).read().metrics[metric.name])
-    best = {row.system: row for row in ranked[::-1]}
-    outputs = {str(row): outputs_of(results, row) for row in ranked if best[row.system] == row}
-    if not outputs:
-        return None
+    ranked = sorted(
+        rows, key=lambda row: (row != leader, -metric.sign * results.scores(row).read().metrics[metric.name])
+    )
+    # The chosen model is a copy of another, and has its key.
+    by_model = {results.model(row.system).read().key or row.system: row for row in ranked[::-1]}
+    names = labels(results.plan, [row for row in ranked if row in by_model.values()])
+    outputs = {name: outputs_of(results, row) for row, name in names.items()}
+    statistics = {name: np.array(results.scores(row).read().statistics) for row, name in names.items()}
     longest = max(outputs.values(), key=len)
-    statistics = {str(row): np.array(results.scores(row).read().statistics) for row in best.values()}
-    names = list(outputs)
     if len(names) == 1:
-        copies = [replace(row, text=row.source) for row in longest]
-        outputs["the source"] = copies
-        statistics["the source"] = statistics_of(copies, metric, units)
+        outputs["The source"] = [replace(row, text=row.source) for row in longest]
+        statistics["The source"] = statistics_of(outputs["The source"], metric, units)
     unit, lengths = _lengths([row.source for row in longest], units)
     bins = _bins(lengths)
-    unseen = _unseen_words(results, [row for name in names for row in outputs[name]], units)
+    unseen = _unseen_words(results, [row for name in names.values() for row in outputs[name]], units)
 
     def errors(name: str) -> Errors:
-        rival = next(other for other in outputs if other != name)
         count = len(outputs[name])
         parts = [statistics[name][(low <= lengths[:count]) & (lengths[:count] <= high)] for low, high in bins]
-        scores = [[metric.value(row) for row in statistics[system]] for system in (name, rival)]
         return Errors(
             name,
             [metric.value(part.sum(0)) if len(part) else np.nan for part in parts],
             fmean(_repeats(row, units) for row in outputs[name]),
             fmean(bool(_new_words(row, units) & unseen) for row in outputs[name]),
-            rival,
-            _contrasts(outputs[name], outputs[rival], list(zip(*scores, strict=False)), units),
         )
 
+    first, rival, *_ = outputs
+    scores = [[metric.value(row) for row in statistics[name]] for name in (first, rival)]
     sizes = [int(((low <= lengths) & (lengths <= high)).sum()) for low, high in bins]
-    labels = [f"{low} to {high}" if low < high else str(low) for low, high in bins]
-    return ErrorAnalysis(list(zip(labels, sizes, strict=True)), unit, list(map(errors, names)))
+    ranges = [f"{low} to {high}" if low < high else str(low) for low, high in bins]
+    return ErrorAnalysis(
+        bins=list(zip(ranges, sizes, strict=True)),
+        unit=unit,
+        systems=list(map(errors, names.values())),
+        worst=_worst(outputs[first], [metric.sign * score for score in scores[0]], units),
+        rival=rival,
+        contrasts=_contrasts(outputs[first], outputs[rival], list(zip(*scores, strict=False)), units),
+    )
+
+
+def _worst(outputs: list[Output], signed_scores: list[float], units: Units) -> list[Failure]:
+    ordered = (outputs[row] for row in np.argsort(signed_scores, kind="stable"))
+    wrong = [row for row in ordered if row.text not in row.references][:WORST_ROWS]
+    return [Failure(row.source, *marked(row.text, row.references[0], units)) for row in wrong]
 
 
 def _lengths(sources: list[str], units: Units) -> tuple[str, np.ndarray]:

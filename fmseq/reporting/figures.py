@@ -1,5 +1,6 @@
 """The figures, each drawn only from up-to-date results. They have no titles, as the report gives their captions."""
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from itertools import cycle
 from pathlib import Path
@@ -19,10 +20,11 @@ from fmseq.experiment.decodes import DecodeId
 from fmseq.experiment.tables import PROBED, draws_its_table, is_own_table
 from fmseq.inference.model_folder import METRICS_LOG
 from fmseq.reporting.formats import REHEARSAL, cell
+from fmseq.reporting.labels import labels, system_label
 from fmseq.reporting.results import Results, first_seeds_probed
 from fmseq.reporting.summary import on_disk
 from fmseq.reporting.sweeps import curves
-from fmseq.reporting.tables import swept_columns
+from fmseq.reporting.tables import LABEL, swept_columns
 
 BLEU = "BLEU (0 to 1)"
 # Matplotlib's ten default colours, then their lighter shades.
@@ -43,6 +45,29 @@ def draw(results: Results, name: str) -> Figure:
         figure.suptitle(REHEARSAL)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def draw_overview(results: Results, rows: list[Json]) -> Figure:
+    """The main metric against passes, or on a user's task against time. A row without a network is a level line."""
+    figure = Figure(figsize=(5.4, 3.7), layout="constrained")
+    axes = figure.subplots()
+    is_timed = not results.plan.task(results.task).benchmark and any(row.get("latency_ms") for row in rows)
+    column = "latency_ms" if is_timed else "passes"
+    for row, color, marker in zip(rows, cycle(COLORS), cycle("osD^vP*")):
+        style: Json = {"color": color, "label": textwrap.shorten(_as_text(row[LABEL]), 44, placeholder="...")}
+        if row.get(column):
+            axes.plot(row[column], row["score"], marker, markersize=8, **style)
+            if row["score_low"] is not None:
+                axes.vlines(row[column], row["score_low"], row["score_high"], color)
+        else:
+            axes.axhline(row["score"], linestyle="--", linewidth=1, **style)
+    if any(row.get(column) for row in rows):
+        logarithmic_x(axes)
+    cost = "Milliseconds for one text" if is_timed else "Passes of the network for one text"
+    axes.set(xlabel=cost, ylabel=results.metric.title)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize="small", columnspacing=1)
     return figure
 
 
@@ -78,6 +103,11 @@ def _label_x_at(axes: Axes, values: list[float], is_logarithmic: bool) -> None:
     axes.minorticks_off()
 
 
+def _as_text(label: str) -> str:
+    """Matplotlib would read the text between two dollar signs as a formula."""
+    return label.replace("$", r"\$")
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
@@ -90,8 +120,7 @@ class _Drawing:
         self.plan = results.plan
         self.name = name
         self.figure = figure
-        # Matplotlib would read the text between two dollar signs as a formula.
-        self._names = {key: text.replace("$", r"\$") for key, text in self.plan.config.latex.names.items()}
+        self._names = {key: _as_text(text) for key, text in self.plan.config.latex.names.items()}
         self._metric = self._names.get(results.metric.name, results.metric.title)
         self._lines_drawn: dict[str, int] = {}
 
@@ -105,11 +134,9 @@ class _Drawing:
         frame = self._table()
         axes = self.figure.subplots()
         frame["decode"] = frame["setting"].str.replace(r"\+steps~[^+]*", "", regex=True)
-        labels = self._labels(zip(frame["system"], frame["decode"], strict=True))
+        names = self._labels(zip(frame["system"], frame["decode"], strict=True), without=["steps"])
         for (system, decode), rows in frame.sort_values("steps").groupby(["system", "decode"]):
-            label = labels[str(system), str(decode)]
-            if (candidates := rows["candidates"].iloc[0]) > 1:
-                label += f", {candidates} candidates"
+            label = names[str(system), str(decode)]
             if rows["steps"].isna().all():
                 axes.axhline(rows["score_shared"].iloc[0], color="grey", linestyle="--", label=label)
             else:
@@ -120,12 +147,12 @@ class _Drawing:
 
     def speed(self) -> None:
         frame = self._table()
-        labels = self._labels(zip(frame["system"], frame["setting"], strict=True))
+        names = self._labels(zip(frame["system"], frame["setting"], strict=True))
         batched, alone = self.figure.subplots(1, 2, sharey=True)
         for row in frame.to_dict("records"):
             style = self._style(row["system"]) | {"linestyle": ""}
             batched.plot(1000 / row["sentences_per_second"], row["score_shared"], **style)
-            alone.plot(row["latency_ms"], row["score_shared"], label=labels[row["system"], row["setting"]], **style)
+            alone.plot(row["latency_ms"], row["score_shared"], label=names[row["system"], row["setting"]], **style)
         batched.set(xlabel="ms a sentence, in a batch", ylabel=self._shared(frame))
         logarithmic_x(batched, alone)
         self._finish(alone, "ms for one sentence alone", "")
@@ -134,11 +161,11 @@ class _Drawing:
     def runtimes(self) -> None:
         frame = self._table()
         frame["setting"] = frame["setting"].str.replace("+precision~fp32", "")
-        labels = self._labels(zip(frame["system"], frame["setting"], strict=True))
+        names = self._labels(zip(frame["system"], frame["setting"], strict=True))
         self.figure.set_size_inches(10, 4.5)
         batched, alone = self.figure.subplots(1, 2, sharey=True)
         for color, ((system, setting), rows) in zip(cycle(COLORS), frame.groupby(["system", "setting"], sort=False)):
-            alone.plot([], [], color=color, label=labels[str(system), str(setting)])
+            alone.plot([], [], color=color, label=names[str(system), str(setting)])
             for row in rows.to_dict("records"):
                 style: Json = {"color": color, "markerfacecolor": "white" if row["precision"] == "int8" else color}
                 batched.plot(1000 / row["sentences_per_second"], row["score"], RUNTIME_MARKERS[row["runtime"]], **style)
@@ -223,7 +250,9 @@ class _Drawing:
                 axes.plot(*points[0], "o", markersize=9, markerfacecolor="white", color=line.get_color())
                 axes.plot(*points[-1], "*", markersize=13, color=line.get_color())
             axes.set(xticks=[], yticks=[], xlabel=f"straightness {fmean(values['straightness']):.2f}")
-            axes.set_title(self._label(*name.split("/")).replace("+", "\n", 1), fontsize="medium")
+            system, setting = name.split("/")
+            (title,) = self._labels([(system, setting)]).values()
+            axes.set_title(title.replace(", ", "\n", 1), fontsize="medium")
 
     def _scores(self) -> None:
         """Draw the main metric with its interval: against a swept setting, or else as a bar for each row."""
@@ -261,9 +290,9 @@ class _Drawing:
 
         swept = swept_columns(self.plan, self.results.task, self.name)
         lines = curves(self.results, list(rows), swept[column], swept.values())
-        labels = self._labels((line.system, line.setting) for line in lines)
+        names = self._labels(((line.system, line.setting) for line in lines), without=[column])
         for line in lines:
-            label = ", ".join([labels[line.system, line.setting], *line.details])
+            label = ", ".join([names[line.system, line.setting], *line.details])
             style = self._style(line.system)
             points = [rows[row] for row in line.rows if rows[row][column] is not None]
             if points:
@@ -279,10 +308,10 @@ class _Drawing:
 
     def _plot_bars(self, axes: Axes, rows: dict[DecodeId, Json]) -> None:
         self.figure.set_figheight(1.5 + 0.3 * len(rows))
-        labels = self._labels((row.system, row.setting) for row in rows)
-        names = [labels[row.system, row.setting] + ("" if row.split == "test" else " (validation)") for row in rows]
+        names = self._labels((row.system, row.setting) for row in rows)
+        ticks = [names[row.system, row.setting] + ("" if row.split == "test" else " (validation)") for row in rows]
         score, low, high = _scores_and_intervals(list(rows.values()))
-        axes.barh(range(len(rows)), score, color=[self._color(row.system) for row in rows], tick_label=names)
+        axes.barh(range(len(rows)), score, color=[self._color(row.system) for row in rows], tick_label=ticks)
         axes.hlines(range(len(rows)), low, high, "black")
         axes.invert_yaxis()
 
@@ -312,27 +341,19 @@ class _Drawing:
     def _name_hardware(self, hardware: Iterable[str]) -> None:
         self.figure.supxlabel(f"Timed on {', '.join(dict.fromkeys(hardware))}", fontsize="small")
 
-    def _label(self, system: str, setting: str = "") -> str:
-        """The display name of a decode or a system, from `latex.names`."""
-        name = self._names.get(system, system)
-        return self._names.get(f"{system}/{setting}", f"{name}/{setting}" if setting else name)
+    def _label(self, system: str) -> str:
+        return _as_text(system_label(self.plan, system))
 
-    def _labels(self, decodes: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
-        """Label each (system, setting). A system with a display name and only one setting needs no more than that."""
-        labels = {decode: self._label(*decode) for decode in decodes}
-        systems = [system for system, _ in labels]
-        for system, setting in labels:
-            if system in self._names and systems.count(system) == 1 and f"{system}/{setting}" not in self._names:
-                labels[system, setting] = self._names[system]
-        return labels
+    def _labels(self, decodes: Iterable[tuple[str, str]], without: Iterable[str] = ()) -> dict[tuple[str, str], str]:
+        """Label each (system, setting). `without` lists the settings that the figure shows in another way."""
+        rows = [DecodeId(self.results.task, system, "test", setting) for system, setting in decodes]
+        return {(row.system, row.setting): _as_text(text) for row, text in labels(self.plan, rows, without).items()}
 
     def _draft_label(self, row: Mapping[Any, Any]) -> str:
-        if not isinstance(row["draft"], str) or f"{row['system']}/{row['setting']}" in self._names:
-            return self._label(row["system"], row["setting"])
-        label = f"{self._label(row['system'])} checks {self._label(row['draft'])}"
-        if row["with_heads"] and row["draft"] != "heads":
-            label += " and heads"
-        return f"{label}, relaxed" if row["tolerance"] else label
+        (label,) = self._labels([(row["system"], row["setting"])]).values()
+        if isinstance(row["draft"], str) and "draft~" not in row["setting"]:  # The validation split chose the drafter.
+            label += f", drafted by {self._label(row['draft'])}"
+        return f"{label} and heads" if row["with_heads"] and row["draft"] != "heads" else label
 
     def _color(self, system: str) -> str:
         """A system's colour in all figures. Variants have a palette of their own, so none looks like a method."""

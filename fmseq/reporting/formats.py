@@ -7,7 +7,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from fmseq.core.files import Json, write_text
-from fmseq.reporting.tables import OWN_METRICS, SWEPT
+from fmseq.reporting.tables import LABEL, OWN_METRICS, SWEPT
 
 REHEARSAL = "This is a rehearsal, with a few updates and rows. Its figures are no results."
 
@@ -15,17 +15,14 @@ REHEARSAL = "This is a rehearsal, with a few updates and rows. Its figures are n
 SHOWN = {
     "src": ("Source", ""),
     "reference": ("Reference", ""),
-    "system": ("System", ""),
-    "setting": ("Setting", ""),
+    LABEL: ("System", ""),
     "runtime": ("Runtime", ""),
     "precision": ("Precision", ""),
     "data": ("Data", ""),
     "iteration": ("Iteration", "d"),
     "text": ("Candidate", ""),
     "noise": ("Noise", "g"),
-    "steps": ("Steps", "g"),
     "time_difference": ("Time diff.", "g"),
-    "candidates": ("Cand.", "g"),
     "draft": ("Drafter", ""),
     "tokens_per_pass": ("Tokens a pass", ".2f"),
     "passes": ("Passes", ".5g"),
@@ -47,7 +44,7 @@ SHOWN = {
     "score_shared": ("Main metric, shared rows", ".3f"),
     "score": ("Main metric", ".3f"),
     "same_text": ("As in PyTorch", ".3f"),
-    "exact_match": ("Exact", ".3f"),
+    "exact_match": ("Exactly right", ".3f"),
     "broken_rate": ("Broken", ".3f"),
     "dist1": ("dist-1", ".3f"),
     "distinct": ("Distinct", ".1f"),
@@ -61,7 +58,7 @@ SHOWN = {
     "seconds_per_batch": ("Seconds a batch", ".3g"),
     "sentences_per_second": ("Sentences/s", ",.1f"),
     "characters_per_second": ("Characters/s", ",.0f"),
-    "latency_ms": ("Latency, ms", ",.2f"),
+    "latency_ms": ("ms for one", ",.2f"),
     "latency_p95_ms": ("95th percentile", ",.2f"),
     "speed_up": ("Speed-up", ".2f"),
     "batch_speed_up": ("In batches", ".2f"),
@@ -72,7 +69,6 @@ SHOWN = {
 }
 
 _DETAILS = {
-    "steps",
     "time_difference",
     "rouge_l",
     "dist1",
@@ -108,7 +104,7 @@ def shown_columns(rows: list[Json]) -> list[str]:
     own_metrics = (rows[0].get(OWN_METRICS) or "").split()
     swept = rows[0].get(SWEPT, [])
     columns = [column for column in columns if column not in {*hidden, *own_metrics, *swept}]
-    return _inserted(_inserted(columns, swept, after="setting"), own_metrics, after="exact_match")
+    return _inserted(_inserted(columns, swept, after=LABEL), own_metrics, after="exact_match")
 
 
 def _inserted(columns: list[str], further: list[str], after: str) -> list[str]:

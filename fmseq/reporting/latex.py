@@ -12,6 +12,7 @@ from fmseq.experiment.tables import OF_ONE_SEED, OF_TEXTS
 from fmseq.reporting.formats import REHEARSAL, cell, heading, is_number, shown_columns
 from fmseq.reporting.results import Results
 from fmseq.reporting.significance import paired_tests, signs
+from fmseq.reporting.tables import LABEL
 
 MARKS = {1: "$^{*}$", -1: r"$^{\dagger}$", 0: ""}
 _ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"±": r"$\pm$", "|": r"\textbar{}"})
@@ -45,7 +46,7 @@ def tabular(
     best = {column: _best(rows, column, sign) for column in columns if (sign := directions.get(column))}
 
     def text(index: int, column: str) -> str:
-        mean, *spread = _escaped(cell(_with_display_name(rows[index], names), column)).split(r" $\pm$ ", 1)
+        mean, *spread = _escaped(cell(rows[index], column)).split(r" $\pm$ ", 1)
         mean = rf"\textbf{{{mean}}}" if index in best.get(column, []) else mean
         return r" $\pm$ ".join([mean, *spread]) + MARKS[marks[index].get(column, 0) if marks else 0]
 
@@ -80,19 +81,10 @@ def _baseline(results: Results, table: str, style: Latex) -> DecodeId | None:
 
 
 def _columns(rows: list[Json], style: Latex) -> list[str]:
-    """A table with none of the chosen columns keeps its usual ones. A `setting` column that is empty is dropped."""
+    """A table with none of the chosen columns keeps its usual ones."""
     chosen = [column for column in style.columns or [] if any(row.get(column) is not None for row in rows)]
-    labels = [name for name in ("system", "setting", "runtime", "precision") if rows and name in rows[0]]
-    columns = dict.fromkeys([*labels, *chosen] if chosen else shown_columns(rows))
-    return [
-        name for name in columns if name != "setting" or any(_with_display_name(row, style.names)[name] for row in rows)
-    ]
-
-
-def _with_display_name(row: Json, names: dict[str, str]) -> Json:
-    if name := names.get(f"{row.get('system')}/{row.get('setting')}"):
-        return row | {"system": name, "setting": ""}
-    return row | {"system": names.get(row.get("system", ""), row.get("system"))}
+    names = [name for name in (LABEL, "runtime", "precision") if rows and name in rows[0]]
+    return list(dict.fromkeys([*names, *chosen] if chosen else shown_columns(rows)))
 
 
 def _best(rows: list[Json], column: str, sign: int) -> list[int]:

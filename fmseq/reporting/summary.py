@@ -8,17 +8,18 @@ from fmseq.experiment.own_tasks import BEST_SYSTEM
 from fmseq.experiment.tables import MAIN, OF_ONE_SEED
 from fmseq.metrics.scores import empty_warning
 from fmseq.reporting.copying import no_better_than_copying
-from fmseq.reporting.formats import REHEARSAL, cell, shown_columns
+from fmseq.reporting.formats import REHEARSAL, cell, heading, shown_columns
+from fmseq.reporting.labels import labels
 from fmseq.reporting.published import yardstick
 from fmseq.reporting.results import Results
-from fmseq.reporting.tables import SWEPT, read_table, row_status
+from fmseq.reporting.tables import LABEL, SWEPT, read_table, row_status
 
 TWO_SEEDS = (
     "Two seeds say little of their variance, so the intervals are wide: the seeds' standard error counts 12.7 times. "
     "With three seeds it counts 4.3 times, and with five 2.8 times."
 )
 _BRIEF = [
-    *("system", "setting", "draft", "tokens_per_pass", "passes", "time_difference"),
+    *(LABEL, "draft", "tokens_per_pass", "passes", "time_difference"),
     *("bleu", "bleu_shared", "rouge_l", "sacrebleu", "chrf", "wer", "cer", "error_rate"),
     *(
         "exact_match",
@@ -40,7 +41,7 @@ def on_disk(results: Results, table: str) -> tuple[list[DecodeId], list[Json], l
     for row in results.rows(table):
         by_status.setdefault(row_status(results, row, table), []).append(row)
     ready = by_status.pop(None)
-    missing = [f"{status}: {', '.join(map(str, rows))}" for status, rows in by_status.items()]
+    missing = [f"{status}: {'; '.join(labels(results.plan, rows).values())}" for status, rows in by_status.items()]
     return ready, read_table(results, table, ready), missing
 
 
@@ -53,8 +54,7 @@ def table_notes(results: Results, table: str, rows: list[Json]) -> list[str]:
         notes.append(f"Use {results.model(BEST_SYSTEM).folder}. It is {choice}.")
     elif len(test_rows) > 1:
         best = max(test_rows, key=lambda row: metric.sign * row["score_shared"])
-        name = f"{best['system']}/{best['setting']}"
-        notes.append(f"By {metric.title}, the task's main metric, {name} has the best score.")
+        notes.append(f'By {metric.title}, the task\'s main metric, "{best[LABEL]}" has the best score.')
     if table == MAIN and (text := yardstick(results.plan, results.task)):
         notes.append(text)
     if any(row.get("seeds") == 2 for row in rows):
@@ -66,9 +66,9 @@ def warnings_about(rows: list[Json]) -> list[str]:
     notes = [f"The data is {row['data_note']}." for row in rows if row.get("data_note")]
     for row in rows:
         if warning := empty_warning(row.get("empty_rate") or 0):
-            notes.append(f"{row['system']}/{row['setting']}: {warning}")
+            notes.append(f"{row[LABEL]}: {warning}")
         if count := row.get("truncated_sources"):
-            notes.append(f"{row['system']}: {count:g} of {row['rows']:g} sources were too long, and were truncated.")
+            notes.append(f"{row[LABEL]}: {count:g} of {row['rows']:g} sources were too long, and were truncated.")
     return list(dict.fromkeys(notes))
 
 
@@ -80,7 +80,7 @@ def summary(results: Results, table: str) -> str:
     cells = [[cell(row, column) for column in columns] for row in rows]
     lines = [
         f"\n{results.task}: {table}",
-        tabulate(cells, columns, "plain", disable_numparse=True),
+        tabulate(cells, list(map(heading, columns)), "plain", disable_numparse=True),
         *table_notes(results, table, rows),
         *missing,
     ]

@@ -12,6 +12,7 @@ from fmseq.experiment.graph import AnyJob, scorings, seeds_of
 from fmseq.experiment.plan import Plan
 from fmseq.experiment.tables import DRAFTS, LIKELIHOOD, MAIN, NAR, OF_ONE_SEED, OF_TEXTS, PROBED, RUNTIMES, SPEED
 from fmseq.metrics.intervals import estimate, interval
+from fmseq.reporting.labels import labels
 from fmseq.reporting.published import on_the_slides
 from fmseq.reporting.results import Results
 from fmseq.reporting.sweeps import Setting, swept_settings, value_of
@@ -47,6 +48,8 @@ SAMPLE_COLUMNS = ["id", "src", "reference", "system", "setting", "candidate", "i
 OWN_METRICS = "own_metrics"
 # The key under which a row lists the columns that its table's sweeps add. It is no column itself.
 SWEPT = "swept"
+# The key under which a row has its system and setting in words. They take the place of those two columns for a reader.
+LABEL = "label"
 # The usual columns that hold the decode's setting of the same name.
 DECODE_COLUMNS = {
     *("steps", "time_difference", "candidates", "iterations", "rescore", "noise", "precision"),
@@ -122,9 +125,12 @@ def read_table(results: Results, table: str, rows: list[DecodeId] | None = None)
     """Read a table's rows from the results. A record made from other settings or data than the plan's is an error."""
     rows = results.rows(table) if rows is None else rows
     if table in OF_TEXTS:
-        return sorted((sample for row in rows for sample in _samples(results, row)), key=lambda sample: sample["id"])
+        names = labels(results.plan, rows, without=["candidates"])
+        samples = (sample | {LABEL: names[row]} for row in rows for sample in _samples(results, row))
+        return sorted(samples, key=lambda sample: sample["id"])
     if table == RUNTIMES:
         return _runtimes(results, rows)
+    names = labels(results.plan, rows)
     plan = results.plan
     # Rows that were decoded on a part of the split can only be compared on that part.
     shared = min((len(results.groups(row)) for row in rows), default=0)
@@ -144,15 +150,16 @@ def read_table(results: Results, table: str, rows: list[DecodeId] | None = None)
         values |= {"shared_rows": shared, "family": results.family(row.system), OWN_METRICS: " ".join(own_metrics)}
         cells = {column: values.get(column) for column in columns}
         cells |= {name: value_of(results, seeds, setting) for name, setting in swept.items()}
-        table_values.append(cells | {SWEPT: list(swept)})
+        table_values.append(cells | {SWEPT: list(swept), LABEL: names[row]})
     return table_values
 
 
 def _runtimes(results: Results, decodes: list[DecodeId]) -> list[Json]:
     """Speed-ups are over the first decode that CTranslate2 runs, at whichever precision is the faster."""
     probed = results.probed(RUNTIMES)
+    names = labels(results.plan, decodes, without=["precision"])
     rows = [
-        {"system": decode.system, "setting": decode.setting} | timing
+        {"system": decode.system, "setting": decode.setting, LABEL: names[decode]} | timing
         for decode in decodes
         for timing in probed[str(decode)][RUNTIMES]
     ]

@@ -26,13 +26,18 @@ class DecodeSettings(Strict):
     """What every method's decoding takes. A method adds its own keys in a subclass."""
 
     candidates: Annotated[int, Field(ge=1, le=MOST_CANDIDATES)] = 1
+    """The number of outputs that are generated for a source."""
     select: Selection = "mbr"
+    """How one candidate is chosen: by minimum Bayes risk, by its score, or as the first."""
     seed: Seed = 0
+    """The seed of the sampler's noise."""
     precision: Precision = "auto"
+    """`auto` is bf16 where the hardware has it natively, and otherwise fp32."""
     rows: PositiveInt | None = None
     """The workflow decodes only this many of a split's first rows."""
     rescore: Text | None = None
-    """A system, or outside the workflow a model folder, whose log-probability replaces each candidate's score."""
+    """A system, or outside the workflow a model folder, whose log-probability chooses among the candidates.
+    `transformer` and `flowseq-ma` can rescore."""
     length_exponent: Annotated[float, Field(ge=0)] = 1.0
     """That log-probability is divided by the number of tokens to this power."""
     samples: Annotated[int, Field(ge=1, le=10_000)] = 8
@@ -64,6 +69,7 @@ class DecodeSettings(Strict):
 
 class StepsDecoding(DecodeSettings):
     steps: Annotated[int, Field(ge=1, le=10_000)] = 10
+    """The number of sampling steps."""
 
 
 def users_solver(decode: Json) -> str | None:
@@ -77,10 +83,12 @@ class FMSeqDecoding(StepsDecoding):
 
     model_config = ConfigDict(extra="allow")
     time_difference: Fraction = 0.5
+    """This is added to the time that the network is told. It does nothing at one step."""
     noise_scale: Annotated[float, Field(ge=0, le=10)] = 1.0
-    """Scales the noise from which sampling starts. Less gives likelier texts that differ less."""
+    """A factor for the noise from which sampling starts. Less gives likelier texts that differ less."""
     solver: Any = EULER
-    """`euler`, or a subclass of `fmseq.Solver` as `file.py:Class`. Python may also give the class itself."""
+    """`euler`, or a subclass of `fmseq.Solver` as `file.py:Class`. The solver's fields are further keys of the
+    decode."""
 
     @cached_property
     def solver_class(self) -> object:
@@ -104,10 +112,13 @@ class PrefixSearchDecoding(DecodeSettings):
     """Settings of the search over one pass's frames. With a language model, the candidates are its best texts."""
 
     beam: Annotated[int, Field(ge=1, le=100)] = 4
+    """The width of the prefix search, which takes no further pass."""
     lm_weight: LmWeight | Literal["auto"] = "auto"
-    """The weight of the model's n-gram language model, which 0 turns off. `auto` is the value that training chose."""
+    """The weight of the model's n-gram language model. `auto` is the value that training chose, and 0 turns the search
+    off. Another weight needs a bonus to match."""
     token_bonus: TokenBonus | Literal["auto"] = "auto"
-    """What each token adds to a text's score, beside the language model's term."""
+    """What each token adds to a text's score, beside the language model's term. `auto` is the value that training
+    chose."""
 
     @property
     def width(self) -> int:
@@ -116,11 +127,14 @@ class PrefixSearchDecoding(DecodeSettings):
 
 class FastDecoding(PrefixSearchDecoding):
     steps: Annotated[int, Field(ge=1, le=10_000)] = 4
+    """The most passes. Only a single pass is searched, so a model whose search helps has 1 as its default."""
     temperature: Annotated[float, Field(ge=0)] | None = None
-    """By default 0 for one candidate, and `SAMPLING_TEMPERATURE` for several."""
+    """Unless set, it is 0 for one candidate and 0.7 for several. A temperature that you set samples in place of the
+    search."""
     blank_penalty: float = 0.5
+    """This is subtracted from the blank's logit. More gives longer outputs."""
     sure: Annotated[float, Field(gt=0, le=1)] = 0.9
-    """The confidence threshold: a frame whose best token has a higher probability needs no further step."""
+    """A sentence is finished when every masked frame has a token that is likelier than this."""
 
     @property
     def sampling_temperature(self) -> float:
@@ -143,7 +157,7 @@ class LimitedDecoding(DecodeSettings):
     """Settings of a method that decides by itself where an output ends."""
 
     max_new_tokens: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """By default it follows from each source's length; see `sampling.limits`."""
+    """The most tokens of an output. Unless set, it follows from each source's length."""
 
 
 class ParallelDecoding(DecodeSettings):
@@ -158,15 +172,19 @@ class CtcDecoding(ParallelDecoding, PrefixSearchDecoding):
     """Without a language model, the first candidate takes each frame's argmax, and the others sample."""
 
     temperature: Annotated[float, Field(gt=0)] = 0.7
+    """The temperature of the draws that make several candidates where there is no language model."""
 
 
 class EditorDecoding(ParallelDecoding, PrefixSearchDecoding):
     """Without a language model, the first candidate is searched for, and the others sample a label in each frame."""
 
     beam: Annotated[int, Field(ge=1, le=100)] = 8
-    """The width of the prefix search, which takes no further pass. 1 takes each frame's likeliest label."""
+    """The width of the prefix search, which the editor uses even without a language model. 1 takes each frame's
+    likeliest label."""
     keep_bonus: float = 0.0
+    """This is added to the logit of keeping a token. More gives fewer edits."""
     blank_penalty: float = 0.0
+    """This is subtracted from the blank's logit. More gives longer outputs."""
 
 
 class BeamDecoding(LimitedDecoding):
@@ -174,7 +192,9 @@ class BeamDecoding(LimitedDecoding):
 
     select: Selection = "score"
     beam: Annotated[int, Field(ge=1, le=1000)] = 4
+    """The width of the beam search."""
     length_penalty: Annotated[float, Field(ge=0)] = 0.6
+    """The exponent of the length penalty of Wu et al. (2016)."""
 
     @property
     def hypotheses(self) -> int:
@@ -197,14 +217,17 @@ class SpeculativeDecoding(BeamDecoding):
     """Settings of a method that can be the target model of speculative decoding, which `draft` turns on."""
 
     draft: Text | None = None
-    """`source`, `heads`, or a system; outside the workflow, a model folder."""
+    """What drafts for speculative decoding: `source`, `heads` or a system, and outside the workflow a model folder. It
+    implies a beam of 1."""
     with_heads: bool = False
     """Whether the heads help another drafter after a mismatch."""
     draft_steps: PositiveInt = 1
+    """The steps or iterations of the system that drafts."""
     tolerance: Annotated[float, Field(ge=0)] = 0.0
-    """A drafted token is also accepted if it is less than this many nats below the target model's best."""
+    """A drafted token is also accepted if it is less than this many nats below the best. The text is then no longer
+    greedy search's."""
     draft_tokens: PositiveInt | None = None
-    """The most tokens that one pass verifies. On a CPU each costs time, so about 10 is faster than a whole draft."""
+    """The most drafted tokens that one pass verifies. An export has 10, because on a CPU each token costs time."""
 
     @property
     def uses_heads(self) -> bool:
@@ -233,6 +256,7 @@ class FusedDecoding(SpeculativeDecoding):
     lm_weight: LmWeight = 0.0
     """The weight of the model's n-gram language model in beam search and greedy search."""
     token_bonus: TokenBonus = 0.0
+    """What each token adds to a text's score, beside the language model's term."""
 
     @classmethod
     def implied_by(cls, values: Json) -> Json:

@@ -25,19 +25,27 @@ class Source(Strict):
     """One place to get a corpus from. `{split}` stands for train, valid or test."""
 
     url: str = ""
+    """The address of each split's JSON Lines file, with `{split}` for the split's name."""
     drive: str = ""
+    """The id of a Google Drive folder that has each split's file."""
     tsv: dict[Split, str] = Field(default_factory=dict, min_length=3)
     """Each split's address. A line has a source, a tab and a target."""
     sides: dict[Split, str] = Field(default_factory=dict, min_length=3)
     """Each split's address, which gives a file of lines for each `{language}`."""
     archive: str = ""
+    """The address of an archive."""
     parallel: tuple[str, str] | None = None
+    """The names of the sources' and the targets' files in that archive."""
     anki: str = ""
+    """The name of the file of Tatoeba's pairs in that archive."""
     checksum: Checksum | None = None
-    """The checksum of `archive`."""
+    """The checksum of that archive."""
     dataset: str = ""
+    """The name of a Hugging Face dataset."""
     name: str = ""
+    """That dataset's configuration."""
     languages: tuple[str, str] = ("", "")
+    """The sources' and the targets' language, for `sides` or `dataset`."""
 
     @model_validator(mode="after")
     def _has_one_form(self) -> "Source":
@@ -50,17 +58,23 @@ class Lengths(Strict):
     """Mean numbers of tokens, for `fmseq cost`. The defaults are those of typical sentences."""
 
     source: float = 28
+    """The mean tokens of a source."""
     target: float = 28
+    """The mean tokens of a target."""
     window: float = 42
-    """The room that a tight canvas gives to a target."""
+    """The mean room that a tight canvas gives to a target."""
 
 
 class Corpus(Strict):
     sources: tuple[Source, ...] = ()
+    """The places to download the corpus from, which are tried in turn."""
     checksums: dict[Split, Checksum] = Field(default_factory=dict)
+    """Each split's checksum, as `sha256:` or `git:` and its digits."""
     rows: dict[Split, PositiveInt] = Field(default_factory=dict)
+    """Each split's number of rows."""
     estimated_rows: dict[Split, PositiveInt] = Field(default_factory=dict)
     """For `fmseq cost`, where the `rows` are not known exactly. No download is checked against them."""
     lengths: Lengths | None = None
+    """The mean lengths, for `fmseq cost`."""
     contains: str = ""
     """Text that must occur in every split. It identifies the corpus's edition where no checksum can."""
