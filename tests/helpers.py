@@ -140,6 +140,8 @@ class InProcess:
 
     def __init__(self, folder, config, task="reverse"):
         self.plan, self.task, self.path = plan_of(config), task, write_config(folder, config)
+        if task in self.plan.config.tasks:
+            runner.survey(self.plan, task)
 
     def model(self, system):
         return runner.build(model_job(self.plan, self.task, system)).folder

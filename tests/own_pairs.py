@@ -14,7 +14,7 @@ def sentence(draw, words=WORDS):
 
 
 def old(text):
-    return text.replace("v", "u").replace("ca", "ka")
+    return text.replace("v", "u").replace("ca", "ka").replace("Ca", "Ka")
 
 
 def spellings(count, seed=0):

@@ -102,7 +102,8 @@ def _load(folder: FolderToTime, source: str) -> float:
     with Timer() as timer:
         from fmseq.inference.loading import load
 
-        _generate = partial(load(folder.path, trust_code=True).generate, truncate=True, **folder.settings)
+        settings = folder.settings | {"truncate": True}
+        _generate = partial(load(folder.path, trust_code=True).generate, **settings)
         _generate([source])
     return timer.seconds
 

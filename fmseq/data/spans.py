@@ -31,6 +31,7 @@ UNSEEN_SIGN = "unseen sign"
 SPANS = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in PATTERNS.items()))
 # Every span has one of these characters. Looking for them is several times as fast as looking for spans.
 _HINT = regex.compile(r"[\d<&{%@/\xa9\xae\u203c-\U0001faff]|www\.")
+_END_OF_A_NUMBER = regex.compile(r"\d[.,:/-]?$")
 _OPENING = regex.compile(r"^(?:</?|&)")
 _LETTER = regex.compile(rf"[\p{{L}}\p{{M}}--[{UNSPACED}]]", regex.VERSION1)
 # A stretch of the output that is this much like a lost span, out of 100, is taken for what the model made of that span.
@@ -76,13 +77,17 @@ def shape_of(match: Match) -> str:
 class Masked:
     """A source as the model reads it, and the way back from the model's output."""
 
-    def __init__(self, text: str, spans: list[Span] | None = None, profile: TextProfile | None = None) -> None:
+    def __init__(
+        self, text: str, spans: list[Span] | None = None, profile: TextProfile | None = None, source: str = ""
+    ) -> None:
         self.text = text
         self.spans = spans or []
         self._profile = profile
+        self._source = source
 
     @classmethod
-    def of(cls, source: str, profile: TextProfile) -> "Masked":
+    def of(cls, original: str, profile: TextProfile) -> "Masked":
+        source = _with_plain_spaces(original, profile)
         text = ""
         spans: list[Span] = []
         position = 0
@@ -93,7 +98,11 @@ class Masked:
             shown = stand_ins.get(match.value)
             if shown is None:
                 shown = stand_ins[match.value] = _shown(match, source, set(stand_ins.values()), profile)
+            if shown[:1].isdigit() and _END_OF_A_NUMBER.search(text[-2:]):  # What kept two numbers apart was cut out.
+                shown = ""
             value = match.value
+            if not shown and spans and not spans[-1].shown and spans[-1].start == len(text):
+                value = spans.pop().value + value  # Neighbours are cut out together.
             following = source[position : position + 1]
             if not shown and not text:  # It takes the whitespace after it along.
                 rest = source[position:]
@@ -105,10 +114,23 @@ class Masked:
                 text = text.rstrip()
             spans.append(Span(match.kind, value, shown, len(text)))
             text += shown
-        return cls(text + source[position:], spans, profile)
+        return cls(text + source[position:], spans, profile, original)
 
     def restored(self, output: str) -> str:
-        """The model's output, with each of the source's spans in it."""
+        """The model's output, with each of the source's spans in it. An edited text also keeps its kinds of space."""
+        text = self._with_spans(output)
+        if not (self._profile and self._profile.mostly_copies):
+            return text
+        plain = _with_plain_spaces(self._source, self._profile)
+        if plain == self._source:
+            return text
+        characters = list(text)
+        for block in Levenshtein.opcodes(plain, text):
+            if block.tag == "equal":
+                characters[block.dest_start : block.dest_end] = self._source[block.src_start : block.src_end]
+        return "".join(characters)
+
+    def _with_spans(self, output: str) -> str:
         if not self.spans:
             return output
         assert self._profile
@@ -118,6 +140,17 @@ class Masked:
             text += output[position : max(position, start)] + value
             position = max(position, end)
         return text + output[position:]
+
+
+def _with_plain_spaces(source: str, profile: TextProfile) -> str:
+    """The model reads a space for whitespace that it has never seen, such as a tab or a no-break space."""
+    if source.isprintable() or " " not in profile.characters:
+        return source
+    return "".join(" " if each.isspace() and each not in profile.characters else each for each in source)
+
+
+def _is_of_a_word(character: str) -> bool:
+    return character.isdigit() or bool(_LETTER.match(character))
 
 
 def _place_of(replacement: Replacement) -> tuple[int, int]:
@@ -275,9 +308,9 @@ class _Restoring:
             aligned = self._word_start(self._aligned(position))
             return len(self._output) - len(self._output[aligned:].lstrip())
         aligned = min(self._aligned(position - 1) + 1, len(self._output))
-        if not _LETTER.match(after):
+        if not _is_of_a_word(after):
             return len(self._output[: self._word_end(aligned)].rstrip())
-        return aligned if _LETTER.match(before) else self._word_start(aligned)
+        return aligned if _is_of_a_word(before) else self._word_start(aligned)
 
     def _word_start(self, position: int) -> int:
         while self._is_within_a_word(position):
@@ -291,7 +324,7 @@ class _Restoring:
 
     def _is_within_a_word(self, position: int) -> bool:
         around = self._output[max(0, position - 1) : position + 1]
-        return len(around) == 2 and position > 0 and all(each.isdigit() or _LETTER.match(each) for each in around)
+        return len(around) == 2 and position > 0 and all(map(_is_of_a_word, around))
 
     def _aligned(self, position: int) -> int:
         return self._alignment[position]

@@ -1,10 +1,12 @@
 """A baseline for editing tasks: replace each word by what the training pairs most often make of it."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 
 import regex
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz import fuzz
 
 from fmseq.data.pairs import Pair
 from fmseq.metrics.units import UNSPACED, composed
@@ -35,9 +37,20 @@ def _aligned(source: list[str], target: list[str]) -> list[str]:
     if len(source) == len(target):
         return target
     replacements = []
-    for block in Levenshtein.opcodes(source, target):
-        if block.tag == "delete":
-            replacements += [""] * (block.src_end - block.src_start)
-        elif block.tag != "insert":
-            replacements += target[block.dest_start : block.dest_end]
+    for _, start, end, target_start, target_end in SequenceMatcher(None, source, target, autojunk=False).get_opcodes():
+        replacements += _paired(source[start:end], target[target_start:target_end])
+    return replacements
+
+
+def _paired(source: list[str], target: list[str]) -> list[str]:
+    """Where a stretch changes its number of words, the most similar words go together."""
+    if len(source) == len(target):
+        return target
+    replacements = [""] * len(source)
+    unused = set(range(len(target)))
+    links = itertools.product(range(len(source)), range(len(target)))
+    for position, other in sorted(links, key=lambda link: -fuzz.ratio(source[link[0]], target[link[1]])):
+        if other in unused and not replacements[position]:
+            replacements[position] = target[other]
+            unused.remove(other)
     return replacements

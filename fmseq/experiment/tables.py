@@ -8,6 +8,7 @@ from fmseq.experiment.decodes import DecodeId
 from fmseq.experiment.layers import ancestry
 from fmseq.experiment.loading import built_in
 from fmseq.experiment.own_tasks import (
+    BEST_SYSTEM,
     COMPARISONS,
     DEFAULT_SYSTEM,
     PAPERS_SYSTEM,
@@ -76,7 +77,7 @@ def _joining(plan: Plan, task: str, name: str, entries: list[str]) -> list[str]:
     return [
         system
         for system in plan.systems(task)
-        if system not in named
+        if system not in {*named, BEST_SYSTEM}
         and (not _is_placed(plan, system) or (is_open and config.systems[system].baseline and system not in usual))
     ]
 

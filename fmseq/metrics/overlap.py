@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-import regex  # type: ignore[import-untyped]
+import regex
 from rapidfuzz.distance import LCSseq, Levenshtein
 
 from fmseq.metrics.units import Units, spaced

@@ -117,7 +117,7 @@ def _findings(
 
     row = rows[leader]
     scores = f"{metric.title} is {score(leader)}"
-    if metric.name != "exact_match":
+    if metric.name != "exact_match" and row["exact_match"] is not None:
         scores += f", and {row['exact_match']:.0%} of its outputs are exactly right"
     if choice := results.choice():
         findings = [

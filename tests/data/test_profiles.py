@@ -56,7 +56,7 @@ def test_an_unfamiliar_span_comes_through_and_the_edits_are_made(value, form):
     assert answer(form.format(value), modern) == modern(form).format(value)
 
 
-@given(st.lists(st.sampled_from([*VALUES, "7", "kasa", "uino", " ", " ", ", ", "."]), max_size=12).map("".join))
+@given(st.lists(st.sampled_from([*VALUES, "7", "kasa", "uino", " ", "\t", ", ", "."]), max_size=12).map("".join))
 def test_a_model_that_copies_gives_the_source_back(text):
     assert answer(text.strip(), str) == text.strip()
 
@@ -99,7 +99,7 @@ def test_a_stand_in_carries_a_span_to_wherever_the_model_moves_it():
     ids=["dates", "changed", "dropped"],
 )
 def test_numbers_that_the_pairs_change_are_left_to_the_model(pairs):
-    assert answer("March 14, 198", lambda _: "x", learn_profile(pairs)) == "x"
+    assert answer("ar 14 198", lambda _: "x", learn_profile(pairs)) == "x"
 
 
 def test_a_label_gets_no_emoji_and_a_task_that_drops_links_still_does():
@@ -115,6 +115,12 @@ def test_a_profile_spells_out_no_address_and_no_long_number():
     suffix = " ana@correo.es https://intranet.es/a 600123456"
     stored = learn_profile([(source + suffix, target + suffix) for source, target in spellings(100)]).model_dump_json()
     assert not any(secret in stored for secret in ("correo", "intranet", "600123456"))
+
+
+def test_an_unseen_kind_of_space_is_read_as_a_space_and_kept():
+    source = "Kasa\xa0uino\t😀\u2009kasa."
+    assert Masked.of(source, SPELLING).text == "Kasa uino kasa."
+    assert answer(source, modern) == modern(source)
 
 
 def test_a_decomposed_accent_is_no_unseen_character():

@@ -28,7 +28,7 @@ def mine(keys=""):
 )
 def test_the_systems_that_are_shown_are_all_that_is_trained(keys, expected):
     plan = mine(keys)
-    assert sorted({row.system for row in table_rows(plan, "mine", "main")}) == expected.split()
+    assert sorted({row.system for row in table_rows(plan, "mine", "main")} - {"best"}) == expected.split()
     assert sorted(system for _, system in targets.trained_systems(plan, "mine")) == expected.split()[1:]
 
 

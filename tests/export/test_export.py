@@ -96,9 +96,9 @@ def test_onnx_runtime_gives_the_models_texts_scores_and_passes(exported, name, s
 
 @pytest.mark.parametrize("name", ["post-norm", "shallow", "gated"])
 def test_ctranslate2_gives_greedy_searchs_texts(exported, name):
-    expected = Generator(model(name)).generate(SOURCES, precision="fp32", **GREEDY)
+    expected = Generator(model(name)).generate(SOURCES, truncate=True, precision="fp32", **GREEDY)
     assert len(set(expected)) > 3
-    assert exported(name, "ctranslate2").generate(SOURCES) == expected
+    assert exported(name, "ctranslate2").generate(SOURCES, truncate=True) == expected
     assert max(map(len, exported(name, "ctranslate2").generate(SOURCES[:4], n_best=3))) == 3
 
 
@@ -175,8 +175,8 @@ def test_the_check_reports_the_decode_that_the_model_runs_by_itself(saved, tmp_p
     (tmp_path / "pairs.csv").write_text("source,target\n" + "".join(f"{text},w1\n" for text in SOURCES))
     folder, out = saved("shallow"), tmp_path / "out"
     status, _, said = cli("export", folder, out, "--check", tmp_path / "pairs.csv", *flags)
-    own = fmseq.load(folder).generate(SOURCES, **{"beam": 3} if "--beam" in flags else {})
-    differing = sum(map(str.__ne__, fmseq.load(out).generate(SOURCES), own))
+    own = fmseq.load(folder).generate(SOURCES, truncate=True, **{"beam": 3} if "--beam" in flags else {})
+    differing = sum(map(str.__ne__, fmseq.load(out).generate(SOURCES, truncate=True), own))
     assert status == 0 < differing
     assert f"length_penalty 0.6; then {differing} differ" in said
 
@@ -239,10 +239,10 @@ def test_a_users_method_can_opt_in(workdir, cli):
     (workdir / "own.py").write_text(OWN)
     Model.create("own:Own", {}, model("ctc").tokenizer).save(workdir / "own-model")
     assert cli("export", "own-model", "out")[0] == 0
-    expected = fmseq.load("own-model").generate(SOURCES)
+    expected = fmseq.load("own-model").generate(SOURCES, truncate=True)
     (workdir / "own.py").unlink()
     assert len(set(expected)) > 3
-    assert fmseq.load("out").generate(SOURCES) == expected
+    assert fmseq.load("out").generate(SOURCES, truncate=True) == expected
 
 
 @pytest.mark.parametrize("kind", ["auto", "characters", "words", "sentencepiece"])
@@ -266,7 +266,7 @@ def test_a_hugging_face_id_is_downloaded_and_none_of_its_code_runs(exported, sav
     config = folders["me/code"] / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"method": "evil:Method"}))
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or folders[name])
-    assert fmseq.load("me/fast").generate(SOURCES) == exported("fast").generate(SOURCES)
+    assert fmseq.load("me/fast").generate(SOURCES, truncate=True) == exported("fast").generate(SOURCES, truncate=True)
     with pytest.raises(fmseq.UserError, match="no code from the Hub is run"):
         fmseq.load("me/code", trust_code=True)
     with pytest.raises(fmseq.UserError, match="me/gone: is no folder here, and cannot be downloaded"):

@@ -56,7 +56,7 @@ def test_exporting_again_replaces_exactly_the_earlier_export(workdir, cli, flags
     assert cli("export", "models/ctc", out)[0] == 0
     found = {name: each for name, each in contents(out).items() if not (is_old and ".old1." in name)}
     assert found == contents(workdir / "fresh") | mine
-    assert fmseq.load(out).generate(SOURCES) == fmseq.load("fresh").generate(SOURCES)
+    assert fmseq.load(out).generate(SOURCES, truncate=True) == fmseq.load("fresh").generate(SOURCES, truncate=True)
 
 
 @pytest.mark.parametrize(
@@ -122,11 +122,11 @@ def test_stray_files_and_windows_line_ends_do_no_harm(workdir, cli):
     cli("export", "models/shallow", "onnx", "--draft", "models/ctc")
     cli("export", "models/shallow", "ct2", *CTRANSLATE2)
     for folder in (workdir / "onnx", workdir / "ct2", workdir / "models/ctc"):
-        expected = fmseq.load(folder).generate(SOURCES)
+        expected = fmseq.load(folder).generate(SOURCES, truncate=True)
         for path in folder.rglob("*.json"):
             path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
         put(folder, "._decoder.onnx", "copy of decoder.onnx")
-        assert fmseq.load(folder).generate(SOURCES) == expected
+        assert fmseq.load(folder).generate(SOURCES, truncate=True) == expected
     (workdir / "onnx/fmseq_tokenizer.json").write_bytes((folder / "tokenizer.json").read_bytes().replace(b"w1", b"w"))
     with pytest.raises(fmseq.UserError, match="damaged"):
         fmseq.load("onnx")
@@ -161,7 +161,9 @@ def test_training_into_an_export_is_refused(workdir, cli):
 def test_a_model_that_was_trained_into_an_export_is_the_one_that_loads(workdir, cli):
     cli("export", "models/ctc", "out")
     model("shallow").save(workdir / "out")
-    assert fmseq.load("out").generate(SOURCES) == fmseq.load("models/shallow").generate(SOURCES)
+    assert fmseq.load("out").generate(SOURCES, truncate=True) == fmseq.load("models/shallow").generate(
+        SOURCES, truncate=True
+    )
     assert "is not an exported folder" in cli("export", "models/ctc", "out")[2]
 
 

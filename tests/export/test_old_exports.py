@@ -26,4 +26,4 @@ def test_an_old_export_gives_the_same_texts(exports, name):
     same_limit = {"max_new_tokens": limit} if limit else {}
     for case in expected["cases"]:
         assert len(set(case["texts"])) > 1
-        assert generator.generate(expected["sources"], **case["decode"], **same_limit) == case["texts"]
+        assert generator.generate(expected["sources"], truncate=True, **case["decode"], **same_limit) == case["texts"]

@@ -114,7 +114,7 @@ def test_every_candidate_counts_its_passes(reverser):
 
 
 def test_empty_long_and_strange_sources_all_get_an_output(reverser, caplog):
-    outputs = fmseq.load(reverser).generate(["", "1 " * 5000, "[SEP] 猫", "4 5 6 7"], candidates=3)
+    outputs = fmseq.load(reverser).generate(["", "1 " * 5000, "[SEP] 猫", "4 5 6 7"], candidates=3, truncate=True)
     assert len(outputs) == 4
     assert outputs[-1] == "7 6 5 4"
     assert "1 of 4 sources are longer" in caplog.text
@@ -155,11 +155,11 @@ def test_the_command_writes_a_line_for_each_line(reverser, cli, tmp_path, monkey
 def test_blank_and_over_long_lines_get_a_line_each_and_a_warning_with_their_place(reverser, cli, tmp_path):
     lines = ["1 2\u20283\r4", " ", "5 " * MAX_ROW, "6 " * 50, "4 5 6 7"]
     (tmp_path / "input.txt").write_bytes("\n".join(lines).encode("utf-16"))
-    status, output, messages = cli("generate", reverser, tmp_path / "input.txt", "--encoding", "utf-16")
+    status, output, messages = cli("generate", reverser, tmp_path / "input.txt", "--encoding", "utf-16", "--truncate")
     outputs = output.splitlines()
     assert (status, len(outputs), outputs[:2], outputs[-1]) == (0, 5, ["4 3 2 1", ""], "7 6 5 4")
     assert re.search("2 of 5 sources are longer .* truncated; the first is line 3", messages)
-    assert outputs == fmseq.load(reverser).generate(iter(lines))
+    assert outputs == fmseq.load(reverser).generate(iter(lines), truncate=True)
 
 
 def test_a_compressed_file_is_answered(reverser, cli, tmp_path):
@@ -182,7 +182,7 @@ def test_ten_times_the_input_takes_no_more_memory(reverser, tmp_path, monkeypatc
         (tmp_path / "input.txt").write_text("\n".join([*lines, " " * 300_000 * times]))
         with (tmp_path / "output.txt").open("w") as file, redirect_stdout(file):
             tracemalloc.start()
-            assert main(["generate", str(reverser), str(tmp_path / "input.txt"), "--steps", "1"]) == 0
+            assert main(["generate", str(reverser), str(tmp_path / "input.txt"), "--steps", "1", "--truncate"]) == 0
             most = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
         assert (tmp_path / "output.txt").read_text().count("\n") == len(lines) + 1
@@ -215,7 +215,8 @@ def test_every_method_answers_every_line_with_candidates(name, tmp_path, cli):
     model.save(tmp_path)
     (tmp_path / "input.txt").write_text("a b\n\n" + "a " * 99 + "\n猫\n")
     steps = ["--steps", 2] * ("steps" in kind.Decoding.model_fields)
-    status, output, _ = cli("generate", tmp_path, tmp_path / "input.txt", "--candidates", 3, "--select", "mbr", *steps)
+    flags = ["--truncate", "--candidates", 3, "--select", "mbr", *steps]
+    status, output, _ = cli("generate", tmp_path, tmp_path / "input.txt", *flags)
     assert (status, output.count("\n"), output.split("\n")[1]) == (0, 4, "")
 
 

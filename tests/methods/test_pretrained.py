@@ -118,6 +118,7 @@ def test_the_editor_starts_as_the_pretrained_encoder_and_copies(tmp_path, kind):
     generator, seen = started_from(tmp_path / "start", tmp_path / "model", "editor"), []
     generator.model.method.encoder.register_forward_hook(lambda *call: seen.append(call[2].last_hidden_state))
     sources = ["9 0 4 4 7 Kraków", "9 0 4 4 7 Kraków 1"]
+    generator.tokenizer.profile = None  # The network is to read the unseen word itself.
     assert generator.generate(sources, precision="fp32") == sources
     (batch,) = seen
     for source in sources:

@@ -23,14 +23,15 @@ def test_lengths_faulty_words_and_contrasts_are_as_counted_by_hand(tmp_path):
     )
     work.table()
     results = Results(work.plan, "mine")
-    analysis = analyse(results, results.rows("main"))
+    analysis = analyse(results, results.rows("main"), results.rows("main")[0])
     assert (analysis.unit, analysis.bins) == ("words", [("2", 1), ("3", 1), ("4", 1), ("5", 1)])
-    two, one = analysis.systems
-    assert (one.name, one.rival, one.repeated, one.invented) == ("one/given", "two/given", 0.25, 0.25)
-    assert (two.name, two.rival, two.repeated, two.invented) == ("two/given", "one/given", 0, 0)
+    one, two = analysis.systems
+    assert (one.name, analysis.rival, one.repeated, one.invented) == ("one", "two", 0.25, 0.25)
+    assert (two.name, two.repeated, two.invented) == ("two", 0, 0)
+    assert [row.source for row in analysis.worst] == ["a b c d", "a b c d Zoe"]
     assert one.by_length == pytest.approx([0, 0, 2 / 3, 1 / 4])
-    assert [row.source for row in one.contrasts] == ["a b c d", "a b c d Zoe", "a b"]
-    assert (one.contrasts[-1].output, one.contrasts[-1].rival_output) == (
+    assert [row.source for row in analysis.contrasts] == ["a b c d", "a b c d Zoe", "a b"]
+    assert (analysis.contrasts[-1].output, analysis.contrasts[-1].rival_output) == (
         [("x", False), ("y", True)],
         [("x", False), ("seen", True)],
     )

@@ -14,7 +14,7 @@ def test_the_best_is_bold_by_each_metrics_direction_and_names_stay_text(tmp_path
     assert text.splitlines() == [
         r"\begin{tabular}{llrr}",
         r"\toprule",
-        r" System & Setting & BLEU & WER, \% \\",
+        r" system & setting & BLEU & WER, \% \\",
         r"\midrule",
         r" a\_1 & x\textasciitilde{}1 & \textbf{0.500} $\pm$ 0.010$^{*}$ & \textbf{0.200} \\",
         r" {}*Ours* \& \$co &  & 0.400 & \textbf{0.200} \\",

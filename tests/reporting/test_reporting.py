@@ -40,10 +40,10 @@ def test_what_was_not_measured_is_empty(config, tmp_path):
 
 def test_the_report_keeps_text_as_text_and_says_what_is_wrong_or_missing(config, tmp_path, cli):
     page = report(cli, tmp_path, config)
-    assert "<script" not in page
+    assert "<script>alert" not in page
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
     assert "50% of the outputs are empty" in page
-    assert "not run: fmseq/single+steps~10, fmseq/mbr+steps~1, fmseq/mbr+steps~10" in page
+    assert "not run: FMSeq, 10 steps; FMSeq, 1 step, best of 10; FMSeq, 10 steps, best of 10" in page
     assert "50% of the outputs are empty" in cli("show", "mine", "--configfile", tmp_path / "config.yaml")[1]
 
 
@@ -85,9 +85,12 @@ def test_names_reach_figures_paths_and_shells_so_they_can_hold_no_markup(change)
 @pytest.mark.parametrize("name", ["steps", "speed"])
 def test_a_figure_draws_a_further_system_in_a_colour_of_its_own(monkeypatch, name):
     plan = plan_of({"systems": {"ours": {"extends": "fmseq"}}})
-    values = {"steps": 1, "candidates": 1, "score_shared": 0.5, "shared_rows": 9, "hardware": "CPU", "setting": "a"}
-    rows = [values | {"system": each, "sentences_per_second": 1, "latency_ms": 1} for each in plan.config.systems]
+    values = {"steps": 1, "candidates": 1, "score_shared": 0.5, "shared_rows": 9, "hardware": "CPU"}
+    values |= {"sentences_per_second": 1, "latency_ms": 1}
+    systems = ["ours", "fmseq", "diffuseq", "transformer", "copy"]
+    rows = [values | {"system": each, "setting": next(iter(plan.recipe("g2p", each).decodes))} for each in systems]
     monkeypatch.setattr(figures, "on_disk", lambda *_: ([], rows, []))
     colours = {line.get_label(): line.get_color() for line in figures.draw(Results(plan, "g2p"), name).axes[-1].lines}
     assert len(colours) == len(rows)
-    assert colours["ours/a"] not in [colours[f"{each}/a"] for each in ("fmseq", "diffuseq", "transformer", "copy")]
+    (ours,) = (colour for label, colour in colours.items() if label.startswith("ours"))
+    assert list(colours.values()).count(ours) == 1

@@ -13,6 +13,7 @@ from helpers import changed, plan_of, read_table
 from reporting import made_up
 
 ROW = "mbr+steps~10+time_difference~0"
+LABEL = "10 steps, best of 10, time difference 0"
 
 
 def swept(folder, config):
@@ -39,10 +40,10 @@ def test_a_decodes_grid_is_drawn_with_a_line_for_each_value_of_its_other_setting
     figure = draw(results, "sweep")
     assert figure.axes[0].get_xlabel() == "samples"
     assert lines_of(figure) == {
-        "fmseq/mine+steps~1": [[2, 0.4], [4, 0.1]],
-        "fmseq/mine+steps~2": [[2, 0.5], [4, 0.2]],
-        "fmseq/mine+steps~3": [[2, 0.6], [4, 0.3]],
-        "copy/source": [[0, 0.7], [1, 0.7]],
+        "FMSeq, mine, 1 step": [[2, 0.4], [4, 0.1]],
+        "FMSeq, mine, 2 steps": [[2, 0.5], [4, 0.2]],
+        "FMSeq, mine, 3 steps": [[2, 0.6], [4, 0.3]],
+        "Copying the source": [[0, 0.7], [1, 0.7]],
     }
 
 
@@ -60,7 +61,10 @@ def test_the_points_of_a_training_grid_are_one_line_under_the_display_names(tmp_
     figure = draw(results, "sweep")
     (axes,) = figure.axes
     assert (axes.get_xlabel(), axes.get_xscale(), axes.get_ylabel()) == ("Rate", "log", r"\$B\$, 95% interval")
-    assert lines_of(figure) == {"Ours": [[0.0001, 0.1], [0.01, 0.2]], "copy/source": [[0, 0.3], [1, 0.3]]}
+    assert lines_of(figure) == {
+        f"Ours, {LABEL}": [[0.0001, 0.1], [0.01, 0.2]],
+        "Copying the source": [[0, 0.3], [1, 0.3]],
+    }
     assert not [text for text in figure.findobj(Text) if "sweep" in text.get_text() or "g2p" in text.get_text()]
     plot(results, "sweep", [tmp_path / "sweep.pdf"])
     pdf = (tmp_path / "sweep.pdf").read_bytes()
@@ -72,7 +76,7 @@ def test_systems_that_differ_in_one_value_are_a_sweep_even_if_one_has_the_defaul
     assert [row["predict"] for row in rows] == ["target", "velocity"]
     figure = draw(results, "sweep")
     assert [tick.get_text() for tick in figure.axes[0].get_xticklabels()] == ["target", "velocity"]
-    assert lines_of(figure) == {f"fmseq/{ROW}": [[0, 0.1], [1, 0.2]]}
+    assert lines_of(figure) == {f"FMSeq, {LABEL}": [[0, 0.1], [1, 0.2]]}
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_editing_a_solver_decodes_again_and_trains_only_its_students(config, wor
         return [model_job(plan, "reverse", "fmseq"), *decodes, model_job(plan, "reverse", "student")]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fmseq.training.validation.Validation.best_decode", lambda self, _: self.decodes[-2])
+        patch.setattr("fmseq.training.validation.Validation.best_decode", lambda self, *_: self.decodes[-2])
         model, heun, plain, _ = map(runner.build, jobs())
     assert (model.read().decode["solver"], heun.read().passes, plain.read().passes) == ("euler", 19, 10)
     Path("my_solver.py").write_text(EXAMPLE[1] + "# A comment.\n")

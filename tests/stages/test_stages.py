@@ -109,13 +109,13 @@ def test_a_folder_gives_weights_tokenizer_and_sizes(staged, tmp_path):
 def test_a_folder_is_fitted_to_the_new_data_and_what_it_cannot_write_is_said(tmp_path, caplog):
     config = reversal_config(tmp_path, train={"steps": 1, "learning_rate": 1e-9}) | {"runtime": {"validations": 0}}
     start = trained(config, system="fmseq-fast")
-    write_rows(tmp_path / "train.jsonl", [{"src": "1 2 3", "trg": "new " + "4 5 " * 15}] * 5)
+    write_rows(tmp_path / "train.jsonl", [{"src": "1 2 3", "trg": "new " + "4 5 " * size} for size in (8, 8, 8, 15)])
     again = {"results": str(tmp_path / "again"), "systems": {"fmseq-fast": {"init": str(start)}}}
     before, after = (Model.load(each).method for each in (start, trained(config, again, system="fmseq-fast")))
-    assert after.positions(np.array([3])) - 3 >= 24 > before.positions(np.array([3]))
+    assert after.positions(np.array([3])) - 3 >= 17 > before.positions(np.array([3]))
     torch.testing.assert_close(after.head.bias, before.head.bias)
-    assert "5 of 5 training targets are cut" in caplog.text
-    assert "5 training tokens are not in the vocabulary" in caplog.text
+    assert "1 of 4 training pairs are longer than 24 tokens, and are left out" in caplog.text
+    assert "3 training tokens are not in the vocabulary" in caplog.text
 
 
 def test_a_later_stage_inherits_no_grid_of_shapes(tmp_path, cli):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fmseq.core.errors import UserError
-from fmseq.experiment.graph import Report
+from fmseq.experiment.graph import Report, best_of
 from fmseq.stages import runner
 from fmseq.training.engine import Engine
 from helpers import ROOT, InProcess, changed, finish, reversal_config, start, trained, write_config
@@ -85,6 +85,7 @@ def scored(tmp_path_factory):
     config = reversal_config(folder, systems=["fmseq"], train={"steps": 2}) | {"runtime": {"validations": 0}}
     work = InProcess(folder, config | {"tables": {"main": ["fmseq/mbr+steps~1+time_difference~0"]}})
     work.table()
+    runner.run(best_of(work.plan, "reverse"))
     runner.run(Report(work.plan))
     return folder
 

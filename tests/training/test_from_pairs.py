@@ -97,6 +97,7 @@ def test_it_trains_the_model_that_the_workflow_does(tmp_path, method):
     options = {"train": {"steps": 2}, "runtime": {"validations": 1, "validation_rows": 2}}
     fmseq.train(DATES, tmp_path / "model", DATES, method=method, **options)
     task = {"data": dict.fromkeys(["train", "valid", "test"], path), "train": options["train"], "pretrained": None}
+    task["systems"] = [method]
     config = {"results": str(tmp_path / "results"), "tasks": {"mine": task}, "runtime": options["runtime"]}
     configs = [
         read_config(folder) for folder in (tmp_path / "model", InProcess(tmp_path, config, "mine").model(method))

@@ -21,11 +21,12 @@ def script(monkeypatch):
         def decode(self, generator, decode=None):
             if decode is None:
                 seen.append({key: each.clone() for key, each in generator.model.method.state_dict().items()})
-            value = next(values) if decode is None else dict(by_steps).get(decode.get("steps", 4), 0)
+            steps = generator.decoding(decode or {}).steps
+            value = next(values) if decode is None else dict(by_steps).get(steps, 0)
             return list(self.rows), {
                 f"valid_{self.metric.name}": value,
                 "valid_empty_rate": 0,
-                "valid_passes": (decode or {}).get("steps", 4),
+                "valid_passes": steps,
             }
 
         monkeypatch.setattr(Validation, "decode", decode)
@@ -67,12 +68,13 @@ def test_a_call_keeps_the_last_weights_inside_its_folder(tmp_path, script):
     assert [fmseq.load(folder).config.kept_step for folder in (tmp_path, tmp_path / "last")] == [1, 2]
 
 
-def test_a_model_that_further_training_only_harms_is_kept(tmp_path, script):
-    script([0, 5, 30, 10])
-    config = reversal_config(tmp_path, train={"steps": 2}) | {"runtime": {"validations": 1}}
-    start = trained(config)
-    further = trained(config, {"systems": {"further": {"extends": "fmseq", "init": "fmseq"}}}, system="further")
-    assert (read_config(further).kept_step, read_config(further).checksums) == (0, read_config(start).checksums)
+@pytest.mark.parametrize(("learning_rate", "kept"), [(1, 0), (1e-6, 2)])
+def test_further_training_is_kept_unless_it_clearly_harms_the_model(tmp_path, reverser, learning_rate, kept):
+    train = {"steps": 2, "learning_rate": learning_rate, "ema": 0}
+    config = reversal_config(tmp_path, train=train, overrides={"fmseq": {"init": str(reverser)}})
+    further = read_config(trained(config | {"runtime": {"validations": 1}}))
+    is_the_same = further.checksums["model.safetensors"] == read_config(reverser).checksums["model.safetensors"]
+    assert (further.kept_step, is_the_same) == (kept, not kept)
 
 
 @pytest.mark.parametrize(("by_steps", "steps"), [({1: 5, 4: 4}, 1), ({1: 5, 4: 5}, 1), ({1: 5, 4: 6}, 4)])
