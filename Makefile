@@ -5,8 +5,9 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 .PHONY: demo laptop test test-all lint install
 
 demo: install
-	$(BIN)/snakemake demo --quiet rules progress host
-	@$(BIN)/fmseq show g2p
+	@echo "Two small models will learn to pronounce English words. On two cores this takes 5 to 8 minutes."
+	@$(BIN)/snakemake demo --quiet all
+	@$(BIN)/fmseq show g2p --brief
 
 laptop: install
 	@echo "This takes up to two hours on two cores. Ctrl-C is safe; run it again to carry on."

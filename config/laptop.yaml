@@ -4,5 +4,5 @@
 targets:
   laptop: {tatoeba: [main, samples, training, variant], qqp-small: []}
 tasks:
-  g2p: {seeds: 3}
+  g2p: {seeds: 3, main: [transformer/verified]}
   tatoeba: {seeds: 3, systems: [copy, transformer, ctc, fmseq-ce, fmseq-fast]}

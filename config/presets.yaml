@@ -66,7 +66,6 @@ presets:
       diffuseq-ce: {sizes: {small: {train: {cost_of: fmseq-ce}}}}
       fmseq-reflow: {sizes: {small: {train: {steps: 1500}}}}
       fmseq-fast-distilled: {sizes: {small: {train: {steps: 600}}}}
-  of-the-demo: {preset: half-as-long, main: [transformer/verified]}
   every-family:
     baselines:
       [diffuseq, flowseq-hu, transformer, levenshtein,

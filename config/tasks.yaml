@@ -2,7 +2,7 @@
 
 tasks:
   g2p:
-    preset: [benchmark, every-family, of-the-demo]
+    preset: [benchmark, every-family, half-as-long]
     data: {corpus: cmudict}
     size: small
     tokenizer: {kind: characters, target_kind: words}

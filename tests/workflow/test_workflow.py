@@ -48,7 +48,6 @@ def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     copy, one_step, ten_steps = (rows[name] for name in ("copy/source", "fmseq/mbr+steps~1", "fmseq/mbr+steps~10"))
     assert list(copy) == [*COLUMNS, "latency_ms", "timed_on"]
     assert rows["fmseq-fast/single+steps~1"]["passes"] == "1"
-    assert float(rows["transformer/verified"]["passes"]) < float(rows["transformer/beam"]["passes"])
     assert (copy["source_bleu"], copy["steps"], copy["updates"]) == ("1", "", "")
     assert (one_step["passes"], ten_steps["passes"], ten_steps["bertscore"]) == ("10", "100", "")
     assert (copy["rows"], ten_steps["rows"]) == ("1000", "50")
@@ -64,16 +63,18 @@ def test_a_bare_snakemake_builds_the_demo(tmp_path, cli):
     assert "data:image/png;base64" in report
     assert f"<td>{first['src']}</td>" in report
     assert "not run:" not in report
-    assert "A sentence forming" in report
+    assert "Watch a text form" in report
 
     printed = cli("show", "g2p", "--configfile", tmp_path / "config.yaml")[1]
     assert f"{float(ten_steps['bleu']):.3f}" in printed
     assert printed.rstrip().endswith("my out/report.html")
+    brief = cli("show", "g2p", "--brief", "--configfile", tmp_path / "config.yaml")[1]
+    assert all(text in brief for text in (first["src"], "FMSeq, 10 steps, best of 10", "fmseq generate"))
     assert "Nothing to be done" in snakemake(tmp_path, config, "demo")
 
     # By hand, the report also knows of the baselines. It keeps its figures, and does not pass for a whole target.
     assert cli("report", "--configfile", tmp_path / "config.yaml")[0] == 0
-    assert (tmp_path / "my out/report.html").read_text().count("<img") == report.count("<img") == 4
+    assert (tmp_path / "my out/report.html").read_text().count("<img") == report.count("<img") == 5
     shutil.rmtree(tmp_path / ".snakemake")
     planned = jobs(snakemake(tmp_path, config | {"only": {"tasks": ["g2p"]}}, "-n", "laptop"))
     plan = plan_of(config, {"only": {"tasks": ["g2p"]}})
