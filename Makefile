@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
 demo: install
 	@echo "Two small models will learn to pronounce English words. On two cores this takes 5 to 8 minutes."
-	@$(BIN)/snakemake demo --quiet all
+	@$(BIN)/snakemake demo --quiet all || { echo "The demo stopped. '$(BIN)/snakemake demo' carries on, and shows every message."; exit 1; }
 	@$(BIN)/fmseq show g2p --brief
 
 laptop: install
