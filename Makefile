@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# The keys of profiles/default, whose use Snakemake would announce even when it is quiet.
+QUIET := --quiet all --workflow-profile none --cores all --scheduler greedy --rerun-triggers mtime params --rerun-incomplete
 
 .PHONY: demo laptop test test-all lint install
 
 demo: install
-	@echo "Two small models will learn to pronounce English words. On two cores this takes 5 to 8 minutes."
-	@$(BIN)/snakemake demo --quiet all || { echo "The demo stopped. '$(BIN)/snakemake demo' carries on, and shows every message."; exit 1; }
+	@echo "Two small models will learn to pronounce English words. On two cores this takes about four minutes."
+	@$(BIN)/snakemake demo $(QUIET) || { echo "The demo stopped. '$(BIN)/snakemake demo' carries on, and shows every message."; exit 1; }
 	@$(BIN)/fmseq show g2p --brief
 
 laptop: install

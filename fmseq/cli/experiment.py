@@ -217,6 +217,8 @@ def check(options: Namespace) -> None:
     checks.check_decodes(plan, [DecodeId(*job) for job in options.decode])
     for task, system in [] if options.cluster else options.train:
         checks.refuse_paper_size_on_a_cpu(plan, task, system)
-    for task in [] if options.jobs else tasks:
+    if options.jobs:
+        return None
+    for task in tasks:
         Prepare(plan, task).require_files()
     return log.info("the config is valid")

@@ -74,7 +74,7 @@ class Posterior:
     """One part's alternatives, each with its probability."""
 
     def __init__(self, alternatives: Sequence[TextCandidate]) -> None:
-        # A search that finds too few texts repeats its last one.
+        # A search that finds too few texts repeats one.
         distinct = dict.fromkeys((each["text"], each["score"] or 0.0) for each in alternatives)
         best = max(score for _, score in distinct)
         weights = [(text, math.exp(score - best) if math.isfinite(best) else 1.0) for text, score in distinct]

@@ -136,10 +136,9 @@ def _findings(
     counts = Counter(verdict["verdict"] for verdict in verdicts)
     if tested := len(verdicts) - counts[evidence.NOT_RUN]:
         held, failed = counts[evidence.HOLDS], counts[evidence.FAILS]
-        findings.append(
-            f"Of the published claims, {tested} of {len(verdicts)} were tested: {held} held, {failed} did not, and "
-            f"{tested - held - failed} stayed open."
-        )
+        outcomes = {"held": held, "did not hold": failed, "stayed open": tested - held - failed}
+        told = ", and ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count)
+        findings.append(f"This run tested {tested} of the {len(verdicts)} published claims, of which {told}.")
     return findings
 
 

@@ -40,14 +40,17 @@ def lattices(
 
 
 def search(lattices: list[Lattice], language_model: LanguageModel, settings: PrefixSearchDecoding) -> list[Candidate]:
-    """Each source's best texts. If the search finds too few, the last repeats. The first is charged with the pass."""
+    """Each source's best texts, of which the first is charged with the pass.
+
+    If the search finds too few, the best fills the list, as a text that is repeated would win the vote of MBR.
+    """
     count = settings.candidates
     least_share = math.exp(-margin_of(settings))
     candidates = []
     for lattice in lattices:
         texts = prefix_search(lattice, settings.width, language_model, count, least_share)
         for rank in range(count):
-            tokens, origins, score = texts[min(rank, len(texts) - 1)]
+            tokens, origins, score = texts[rank if rank < len(texts) else 0]
             copied = origins if max(origins, default=WRITTEN) != WRITTEN else []
             candidates.append(Candidate(tokens, score, 0 if rank else 1, 1, copied=copied))
     return candidates

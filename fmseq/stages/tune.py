@@ -33,4 +33,5 @@ def tune(job: Tune, allocation: Allocation) -> None:
     else:
         best = max(results, key=lambda result: metric.sign * result[metric.name])
     job.write(TunedRecord(values=best["values"], trials=results))
-    log.info("%s on %s: the validation split chose %s", job.system, job.task, best["values"])
+    chosen = " and ".join(f"{key} {value}" for key, value in best["values"].items())
+    log.info("%s on %s: the validation split chose %s", job.system, job.task, chosen)

@@ -9,7 +9,7 @@ from fmseq.core.files import Json
 from fmseq.core.timer import Timer
 from fmseq.inference.generating import TextGenerator
 from fmseq.inference.model_folder import Choice, Contender
-from fmseq.metrics.definitions import Metric
+from fmseq.metrics.definitions import METRICS, Metric
 from fmseq.metrics.intervals import estimate
 from fmseq.metrics.outputs import Output
 from fmseq.metrics.scores import groups_of, statistics_of
@@ -28,9 +28,11 @@ class Judge:
     metric: Metric
     units: Units
 
-    def statistics(self, generator: TextGenerator, decode: Json) -> np.ndarray:
+    def outputs(self, generator: TextGenerator, decode: Json) -> list[Output]:
         texts = generator.outputs([row.source for row in self.rows], generator.decoding(decode))
-        outputs = [replace(row, text=text) for row, text in zip(self.rows, texts, strict=True)]
+        return [replace(row, text=text) for row, text in zip(self.rows, texts, strict=True)]
+
+    def statistics(self, outputs: list[Output]) -> np.ndarray:
         return statistics_of(outputs, self.metric, self.units)
 
     def score(self, statistics: np.ndarray) -> float:
@@ -42,27 +44,43 @@ class Judge:
         error = lead.resamples.std() if lead.resamples.size else 0
         return bool(self.metric.sign * lead.value > standard_errors * error)
 
+    def level_with_the_best(
+        self, outputs: Mapping[str, list[Output]], standard_errors: float
+    ) -> dict[str, list[Output]]:
+        """The models that the best does not lead by more than so many standard errors."""
+        statistics = {system: self.statistics(each) for system, each in outputs.items()}
+        best = max(statistics.values(), key=lambda each: self.metric.sign * self.score(each))
+        return {
+            system: outputs[system]
+            for system, each in statistics.items()
+            if not self.is_ahead(best, each, standard_errors)
+        }
+
     def choose(self, models: Mapping[str, Callable[[], TextGenerator]]) -> Choice:
         """The fastest model within one standard error of the best. Each runs its default decode."""
-        statistics: dict[str, np.ndarray] = {}
+        outputs: dict[str, list[Output]] = {}
         contenders = []
         for system, load in models.items():
             generator = load()
             generator.outputs([self.rows[0].source], generator.decoding({}))  # The first call is slow.
             with Timer() as timer:
-                statistics[system] = self.statistics(generator, {})
+                outputs[system] = self.outputs(generator, {})
             contenders.append(
                 Contender(
                     system=system,
                     decode=_named_settings(generator),
-                    score=self.score(statistics[system]),
+                    score=self.score(self.statistics(outputs[system])),
                     sentences_per_second=len(self.rows) / timer.seconds,
                 )
             )
         contenders.sort(key=lambda contender: -self.metric.sign * contender.score)
-        best = statistics[contenders[0].system]
-        tied = [each for each in contenders if not self.is_ahead(best, statistics[each.system], standard_errors=1)]
-        winner = max(tied, key=lambda contender: contender.sentences_per_second)
+
+        # Where the edits are small, a metric of overlap hardly tells a model that makes them from one that copies.
+        # So among the models that it cannot tell apart, those with clearly fewer exact matches drop out.
+        close = self.level_with_the_best(outputs, standard_errors=2)
+        close = replace(self, metric=METRICS["exact_match"]).level_with_the_best(close, standard_errors=2)
+        tied = self.level_with_the_best(close, standard_errors=1)
+        winner = max((each for each in contenders if each.system in tied), key=lambda each: each.sentences_per_second)
         return Choice(system=winner.system, metric=self.metric.title, rows=len(self.rows), contenders=contenders)
 
 

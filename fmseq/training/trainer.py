@@ -123,7 +123,7 @@ def _best_step(
     @cache
     def statistics(step: int) -> np.ndarray:
         generator.model.method.load_state_dict(weights[step])
-        return judge.statistics(generator, validation.watched_decode(generator))
+        return judge.statistics(judge.outputs(generator, validation.watched_decode(generator)))
 
     last = max(weights)
     best = min(step for step in weights if step)

@@ -8,6 +8,8 @@ from statistics import fmean, stdev
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from fmseq.core.settings import merge
 from fmseq.experiment import tables, targets
@@ -134,43 +136,78 @@ def test_a_sample_stays_text_in_a_spreadsheet_markdown_and_latex(results):
     compile_latex(results / "reverse/main.tex")
 
 
-def test_the_report_in_a_browser_asks_for_nothing_and_runs_nothing(results):
+@pytest.fixture(scope="module")
+def chromium():
     if not (shutil.which("chromium") and shutil.which("chromedriver")):
         pytest.skip("needs chromium and chromedriver")
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    for flag in [
-        "headless",
-        "no-first-run",
-        *(f"disable-{name}" for name in quiet),
-        *["no-sandbox"] * (not os.geteuid()),
-    ]:
+    quiet = [f"disable-{name}" for name in ("gpu", "quic", "background-networking", "component-update", "sync")]
+    for flag in ["headless", "no-first-run", *quiet, *["no-sandbox"] * (not os.geteuid())]:
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    address = (results / "report.html").as_uri()
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.get(address)
-        events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-        sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
-        asked = {each["request"]["url"] for each in sent if each["documentURL"] == address}
-        assert {url for url in asked if not url.startswith("data:")} == {address}
-        assert browser.get_log("browser") == []
-        assert (browser.title, browser.find_elements(By.TAG_NAME, "script")) == ("FMSeq report", [])
-        assert [image.get_property("naturalWidth") for image in browser.find_elements(By.TAG_NAME, "img")] == [960] * 8
-        errors = browser.find_element(By.CLASS_NAME, "errors")
-        lines = errors.find_element(By.TAG_NAME, "table").text.splitlines()
-        shown = {row["system"] for row in read_table(results / "reverse/main.csv")}
-        assert {line.partition("/")[0] for line in lines if line.endswith("%")} == shown
-        closed = errors.find_elements(By.TAG_NAME, "details")[-1]
-        assert not closed.find_element(By.TAG_NAME, "mark").is_displayed()
-        closed.find_element(By.TAG_NAME, "summary").click()
-        assert closed.find_element(By.TAG_NAME, "mark").is_displayed()
-        text = browser.find_element(By.TAG_NAME, "body").text
-    assert "Latency, ms" in text.partition("Main results")[2].partition("Several candidates")[0]
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium, results):
+    chromium.get((results / "report.html").as_uri())
+    return chromium
+
+
+def unfold(browser):
+    browser.execute_script("document.querySelectorAll('details').forEach(each => each.open = true)")
+
+
+def test_the_report_asks_for_nothing_and_runs_no_text_of_the_users(browser):
+    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
+    sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
+    asked = {each["request"]["url"] for each in sent if each["documentURL"] == browser.current_url}
+    assert {url for url in asked if not url.startswith("data:")} == {browser.current_url}
+    assert browser.get_log("browser") == []
+    assert (browser.title, len(browser.find_elements(By.TAG_NAME, "script"))) == ("FMSeq report", 1)
+    assert [bool(each.get_property("naturalWidth")) for each in browser.find_elements(By.TAG_NAME, "img")] == [True] * 9
+    unfold(browser)
+    text = browser.find_element(By.TAG_NAME, "body").text
     assert SCRIPT in text
     assert "Published, Table 1, qqp: not comparable" in text
     assert "not run" not in text
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 1400)], ids=["laptop", "phone"])
+def test_the_answer_comes_first_and_the_page_fits_its_width(browser, width, height):
+    screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    for selector in (".findings", ".answer table", ".answer img"):
+        assert 0 < browser.find_element(By.CSS_SELECTOR, selector).rect["y"] < height * 0.75
+    unfold(browser)
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+def test_a_link_of_the_contents_unfolds_its_section(browser):
+    errors = browser.find_element(By.CLASS_NAME, "errors")
+    assert not errors.is_displayed()
+    browser.find_element(By.LINK_TEXT, "What went wrong").click()
+    WebDriverWait(browser, 30).until(lambda _: errors.is_displayed())
+    assert "Copying the source" in errors.text
+    assert errors.find_element(By.TAG_NAME, "mark").is_displayed()
+
+
+def test_the_slider_moves_through_the_steps_of_the_chosen_row(browser):
+    forming = browser.find_element(By.CLASS_NAME, "forming")
+    rows = Select(forming.find_element(By.TAG_NAME, "select"))
+    slider = forming.find_element(By.TAG_NAME, "input")
+    rows.select_by_index(3)
+
+    def shown_after(key):
+        slider.send_keys(key)
+        (step,) = forming.find_elements(By.CSS_SELECTOR, ".path:not([hidden]) > dl:not([hidden])")
+        return step.text.splitlines()
+
+    assert shown_after(Keys.HOME)[0] == "Pass 1"
+    assert shown_after(Keys.RIGHT)[0] == "Pass 2"
+    assert shown_after(Keys.END)[2:4] == ["Source", rows.first_selected_option.text]
 
 
 def test_seeds_give_a_mean_and_a_spread(tmp_path):

@@ -107,6 +107,25 @@ def test_the_best_model_wins_unless_a_faster_one_ties(right, winner):
     assert (choice.system, choice.winner.score) == (winner, 0.75)
 
 
+class Splitting(Scripted):
+    """It splits the first so many rows rightly, and misses a word of a few others."""
+
+    def outputs(self, texts, settings):
+        time.sleep(self.seconds)
+        right = [text.replace(" and", ". And") for text in texts[: self.right]]
+        rest = texts[self.right :]
+        return [*right, *(text[:-20] if self.right and row < 9 else text for row, text in enumerate(rest))]
+
+
+def test_a_model_that_only_copies_does_not_tie_with_one_that_makes_the_edits():
+    sources = [
+        f"Row {row} has a long first half, with many words and a second half that is as long" for row in range(200)
+    ]
+    judge = Judge([Output(each, [each.replace(" and", ". And")], "") for each in sources], METRICS["chrf"], "paper")
+    choice = judge.choose({"editing": lambda: Splitting(30, seconds=0.2), "copying": lambda: Splitting(0)})
+    assert ([each.system for each in choice.contenders], choice.system) == (["copying", "editing"], "editing")
+
+
 def test_the_command_needs_no_config_and_keeps_the_best_candidate(workdir, cli):
     write_rows(workdir / "pairs.jsonl", [{"src": source, "trg": target} for source, target in spellings(300)])
     arguments = ["train", "--pairs", "pairs.jsonl", "--out", "my model", "--budget-minutes", 0.1]

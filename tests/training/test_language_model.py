@@ -52,6 +52,11 @@ def test_the_best_texts_are_the_searchs(folder):
     assert whole_share([scored.text for scored in best]) == 1
 
 
+def test_a_search_that_finds_few_texts_does_not_hand_the_vote_to_its_worst(folder):
+    model = fmseq.load(folder)
+    assert model.generate(SOURCES, candidates=200, select="mbr") == model.generate(SOURCES, candidates=200)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--int8"]])
 def test_an_export_searches_too(folder, tmp_path, cli, flags):

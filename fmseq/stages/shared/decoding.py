@@ -139,7 +139,8 @@ def write_scores(job: Score) -> None:
     save_scores(job, measured)
     name = f"{job.row} on {job.task} ({job.split})"
     shown = [f"{metric} {measured.metrics[metric]:.3f}" for metric in dict.fromkeys([spec.metric, "exact_match"])]
-    log.info("%s: %s", name, ", ".join(shown))
+    if job.split == "test":
+        log.info("%s: %s", name, ", ".join(shown))
     for warning in scores.warnings_about(outputs):
         log.warning("%s: %s", name, warning)
 
