@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from statistics import median, quantiles
@@ -102,8 +101,8 @@ def _load(folder: FolderToTime, source: str) -> float:
     with Timer() as timer:
         from fmseq.inference.loading import load
 
-        settings = folder.settings | {"truncate": True}
-        _generate = partial(load(folder.path, trust_code=True).generate, **settings)
+        model = load(folder.path, trust_code=True)
+        _generate = lambda sources: model.generate(sources, truncate=True, **folder.settings)  # noqa: E731
         _generate([source])
     return timer.seconds
 

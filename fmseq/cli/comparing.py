@@ -115,7 +115,7 @@ def _compare(a: _System, b: _System, options: Namespace, results: "Results | Non
         seeds = f", paired over {len(first)} seeds" if same_weights else f", over {len(first)} and {len(second)} seeds"
     for row in values.values():
         del row["needs_more_seeds"]
-    print(f"A is {a.name} and B is {b.name}, on {rows:,} rows, with the {units} metrics{seeds}")
+    print(f"A is {a.name} and B is {b.name}, on {rows:,} rows, with the metric set `{units}`{seeds}")
     print(tabulate([{"metric": name} | row for name, row in values.items()], "keys", "plain", floatfmt=".4f"))
     if test.direction and not metric.sign:
         print(f"By {metric.title}, {'A' if test.direction > 0 else 'B'} is higher.")

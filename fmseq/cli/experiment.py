@@ -152,6 +152,7 @@ def status(options: Namespace) -> None:
     from tabulate import tabulate
 
     from fmseq.cli.status import status as status_of
+    from fmseq.experiment.targets import trained_systems
     from fmseq.reporting.results import Results
 
     plan = load_plan(options)
@@ -162,7 +163,8 @@ def status(options: Namespace) -> None:
         rows = [(system, status_of(results, system)) for system in plan.needed_systems(results.task, with_seeds=True)]
         lines = [row for row in rows if row[1] != "not run"]
         print(results.task, tabulate(lines, tablefmt="plain"), sep="\n")
-        if waiting := [system for system, state in rows if state == "not run"]:
+        wanted = {system for _, system in trained_systems(plan, results.task)}
+        if waiting := [system for system, state in rows if state == "not run" and system in wanted]:
             print("not run:", ", ".join(waiting))
         print()
     if not tasks:

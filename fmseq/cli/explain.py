@@ -61,7 +61,7 @@ def _places(plan: Plan, task: str, system: str) -> dict[str, tuple[str, object]]
     """For each key, the place in the config whose value wins, and that value."""
     halves = with_presets(Halves(*map(_with_places, without_replaced_entries(plan.written))))
     built_in, user = (layers_of(half, plan.config, task, system) for half in halves)
-    fitted = {name: _with_places(values, "auto: the data decided ") for name, values in plan.fitted(task).items()}
+    fitted = {name: _with_places(values, "the survey of the data, ") for name, values in plan.fitted(task).items()}
     places: dict[str, tuple[str, object]] = {}
     for layer in with_fitted_values(built_in, ancestry(plan.config, system), fitted) + user:
         places |= flatten(layer.values)

@@ -54,7 +54,7 @@ def _why(job: ModelJob) -> str:
     if isinstance(job, TakeOutputs):
         return f"`{job.recipe.outputs}` or the test pairs have changed"
     if job.recipe.chooses:
-        return "one of the models among which it was chosen has changed"
+        return "the models among which it is chosen are no longer the same"
     if not isinstance(job, Train):
         return "the grid, or one of its models, has changed"
     if not stored.run:

@@ -20,7 +20,7 @@ class Runtime(Strict):
     """DeepSpeed's ZeRO stage."""
     shard_passes: PositiveInt = 5000
     """A decode gets a job for every so many passes that a sentence takes. It gets at most 64 jobs, and at most one for
-    every 100 rows that the config tells of."""
+    every 100 rows, where the config gives their number."""
     checkpoint_minutes: Annotated[float, Field(ge=0)] = 10
     """The minutes between checkpoints. One is also taken at each validation."""
     validations: Annotated[int, Field(ge=0)] = 10

@@ -56,10 +56,9 @@ from fmseq.experiment.tables import (
     RUNTIMES,
     draws_its_table,
     rows_of,
-    system_of,
     table_rows,
 )
-from fmseq.experiment.targets import named_targets, spares_baselines, target_tables, trained_systems
+from fmseq.experiment.targets import named_targets, optional_baselines, spares_baselines, target_tables, trained_systems
 from fmseq.inference import model_folder
 from fmseq.inference.model_folder import CONFIG, ModelConfig
 from fmseq.methods.registry import users_code_of
@@ -976,8 +975,7 @@ class BertScore(Scoring):
 
 def shown_rows(plan: Plan, task: str, name: str) -> list[DecodeId]:
     """A table's or a figure's rows, less those of the baselines that are spared and not trained."""
-    settings = plan.task(task)
-    optional = set(settings.baselines if spares_baselines(plan, task) else []) - set(map(system_of, settings.main))
+    optional = optional_baselines(plan, task) if spares_baselines(plan, task) else set()
     if not best_of(plan, task) and plan.recipe(task, BEST_SYSTEM).chooses:
         optional.add(BEST_SYSTEM)
     rows = rows_of(plan, task, name)

@@ -6,7 +6,7 @@ from fmseq.core.settings import look_up
 from fmseq.experiment.decodes import DecodeId
 from fmseq.experiment.own_tasks import COMPARISONS, leaves_out_the_papers, own_tasks
 from fmseq.experiment.plan import Plan
-from fmseq.experiment.tables import MAIN, OF_ONE_SEED, is_own_table, rows_of, table_rows
+from fmseq.experiment.tables import MAIN, OF_ONE_SEED, is_own_table, rows_of, system_of, table_rows
 
 # A built-in task's own target builds the tables that the first of these has for it.
 WHOLE_STUDIES = ("all", "nar-full", "laptop")
@@ -48,6 +48,12 @@ def target_tables(plan: Plan, targets: list[str]) -> list[tuple[str, str]]:
         wanted = wanted or list(look_up(plan.config.targets, "demo", "target").items())
     only = plan.config.only.tasks
     return [(task, table) for task, tables in wanted for table in tables if only is None or task in only]
+
+
+def optional_baselines(plan: Plan, task: str) -> set[str]:
+    """The baselines that a target under `without_baselines` does not train."""
+    settings = plan.task(task)
+    return set(settings.baselines) - set(map(system_of, settings.main))
 
 
 def spares_baselines(plan: Plan, task: str) -> bool:

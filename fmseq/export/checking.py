@@ -47,11 +47,11 @@ class Check:
         kind = "sources" if self.metric else "random texts"
         text = f"on {self.rows} {kind}, {self.same_decode.differing} outputs differ from the model's"
         if self.metric:
-            text += f"; {self.metric} is {self.score:.4g}, and the model's {self.same_decode.score:.4g}"
+            text += f"; the export's {self.metric} is {self.score:.4g}, and the model's is {self.same_decode.score:.4g}"
         if not self.own_decode:
             return text
         settings = " and ".join(f"{key} {value}" for key, value in self.own_settings.items())
-        text += f". By itself the model decodes with {settings}; then {self.own_decode.differing} differ"
+        text += f". The model's own default is {settings}, with which {self.own_decode.differing} differ"
         return f"{text}, and its {self.metric} is {self.own_decode.score:.4g}" if self.metric else text
 
 

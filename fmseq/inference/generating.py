@@ -179,6 +179,11 @@ class TextGenerator(ABC):
         key = repr((self.config.decode, values))
         settings = self._decodes.get(key)
         if settings is None or "solver" in values:
+            if "solver" in values and "solver" not in self.settings_class.model_fields:
+                raise UserError(
+                    f"solver: this model's method, {self.config.method}, follows no continuous flow. "
+                    "A task trains a model that takes a solver if it has `baselines: [fmseq]`"
+                )
             if len(self._decodes) > MOST_DECODES_KEPT:
                 self._decodes = {}
             merged = merge(self.config.decode, self.settings_class.implied_by(values), values)

@@ -45,10 +45,10 @@ class Choice(BaseModel, frozen=True, defer_build=True):
         return next(contender for contender in self.contenders if contender.system == self.system)
 
     def __str__(self) -> str:
-        others = [f"{each.system} {each.score:.4g}" for each in self.contenders if each.system != self.system]
+        others = [f"{each.score:.4g} for {each.system}" for each in self.contenders if each.system != self.system]
         text = f"{self.winner}, whose {self.metric} on {self.rows:,} validation rows is {self.winner.score:.4g}"
         if others:
-            text += f", against {', '.join(others)}"
+            text += f", against {' and '.join(others)}"
         if self.winner != self.contenders[0]:
             text += f". It ties with {self.contenders[0].system}, and is faster"
         return text

@@ -214,7 +214,7 @@ class RefinementSettings(NetworkSettings):
     denoising: Fraction = 0.5
     """The probability that a training pass reads a corrupted target instead of the previous pass's output."""
     corruption: Fraction = 0.5
-    """The chance that a token of such a target is corrupted."""
+    """The chance that a token is corrupted, in the passes that `denoising` chooses."""
 
 
 class RefinementDecoding(LengthDecoding):
@@ -311,7 +311,7 @@ class FlowSeqSettings(NetworkSettings):
     kl_start: Decay = 0.1
     """The share of the training for which the KL term's weight is 0."""
     kl_rise: Annotated[float, Field(gt=0, le=1)] = 0.033
-    """The share of the training over which that weight then rises to 1."""
+    """The share of the training over which the KL term's weight rises to 1, after `kl_start`."""
 
     @model_validator(mode="after")
     def _latent_divides(self) -> "FlowSeqSettings":

@@ -84,7 +84,10 @@ def respacing_helps(evidence: Evidence) -> tuple[str, str]:
     if lost <= 0:
         return gain.verdict, str(gain)
     regained = lost + evidence.compare(respaced, full).estimate.value
-    return gain.verdict, f"{gain}. That is {regained / lost:.0%} of what the released sampler loses to 2,000 steps"
+    return (
+        gain.verdict,
+        f"{gain}. That closes {regained / lost:.0%} of the gap between the released sampler's 10 and 2,000 steps",
+    )
 
 
 def ablation_hurts(ablated: str, evidence: Evidence) -> tuple[str, str]:

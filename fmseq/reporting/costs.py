@@ -18,7 +18,7 @@ from fmseq.experiment.decodes import DecodeId
 from fmseq.experiment.graph import Pilot, Prepare
 from fmseq.experiment.operations import Operations, Shape, is_counted, operations_of
 from fmseq.experiment.plan import Plan
-from fmseq.experiment.targets import target_decodes, trained_systems
+from fmseq.experiment.targets import optional_baselines, target_decodes, trained_systems
 from fmseq.experiment.task_data import prepared_lines
 from fmseq.training.specs import planned_steps
 
@@ -80,7 +80,12 @@ class PriceList:
         for decode in target_decodes(self.plan, self.target):
             if self.plan.recipe(decode.task, decode.system).trains:
                 decodes.setdefault((decode.task, decode.system), []).append(decode)
-        return [self._cost(Pilot(self.plan, *pair), rows, pair in trained) for pair, rows in decodes.items()]
+        is_brief = self.target in self.plan.config.without_baselines
+        return [
+            self._cost(Pilot(self.plan, task, system), rows, (task, system) in trained)
+            for (task, system), rows in decodes.items()
+            if not (is_brief and system in optional_baselines(self.plan, task))
+        ]
 
     def hours(self, device: str) -> float:
         return sum(cost.hours for cost in self.costs if cost.device == device)
@@ -103,9 +108,7 @@ class PriceList:
         table = tabulate(
             [[getattr(cost, column) for column in columns] for cost in self.costs], columns, "plain", ",.2f", ","
         )
-        totals = [
-            f"{self.hours(device):,.1f} {device.upper()}-hours" for device in ("gpu", "cpu") if self.hours(device)
-        ]
+        totals = [_duration(self.hours(device), device) for device in ("gpu", "cpu") if self.hours(device)]
         lines = [
             table,
             "",
@@ -119,7 +122,7 @@ class PriceList:
             )
         if any(cost.source == ROUGH for cost in counted):
             lines.append(
-                "Rough counts take a method for a plain encoder-decoder, or a corpus for one of typical sentences."
+                "A rough count assumes that the method is a plain encoder-decoder, or the texts are typical sentences."
             )
         if len(counted) < len(self.costs):
             lines.append(
@@ -225,3 +228,8 @@ def _size_of(job: Prepare) -> Size:
         sources.append(tokens_in(line["src"]))
         targets.append(tokens_in(line["trg"]))
     return Size(rows, Lengths(source=fmean(sources), target=fmean(targets), window=quantiles(targets, n=20)[-1]))
+
+
+def _duration(hours: float, device: str) -> str:
+    amount, unit = (f"{hours:,.1f}", "hours") if hours >= 1 else (math.ceil(60 * hours), "minutes")
+    return f"{amount} {device.upper()}-{unit}"

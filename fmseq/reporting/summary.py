@@ -54,7 +54,8 @@ def table_notes(results: Results, table: str, rows: list[Json]) -> list[str]:
         notes.append(f"Use {results.model(BEST_SYSTEM).folder}. It is {choice}.")
     elif len(test_rows) > 1:
         best = max(test_rows, key=lambda row: metric.sign * row["score_shared"])
-        notes.append(f'By {metric.title}, the task\'s main metric, "{best[LABEL]}" has the best score.')
+        if sum(row["score_shared"] == best["score_shared"] for row in test_rows) == 1:
+            notes.append(f'By {metric.title}, the task\'s main metric, "{best[LABEL]}" has the best score.')
     if table == MAIN and (text := yardstick(results.plan, results.task)):
         notes.append(text)
     if any(row.get("seeds") == 2 for row in rows):

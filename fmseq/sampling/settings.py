@@ -39,7 +39,7 @@ class DecodeSettings(Strict):
     """A system, or outside the workflow a model folder, whose log-probability chooses among the candidates.
     `transformer` and `flowseq-ma` can rescore."""
     length_exponent: Annotated[float, Field(ge=0)] = 1.0
-    """That log-probability is divided by the number of tokens to this power."""
+    """The log-probability under `rescore` is divided by the number of tokens to this power."""
     samples: Annotated[int, Field(ge=1, le=10_000)] = 8
     """The number of samples for a likelihood that can only be estimated."""
 

@@ -5,6 +5,7 @@ import logging
 from fmseq.core.errors import UserError
 from fmseq.core.records import Record
 from fmseq.experiment.graph import Card, Prepare, Report, cards_of
+from fmseq.experiment.own_tasks import BEST_SYSTEM
 from fmseq.reporting.report import write_report
 from fmseq.reporting.results import Results
 from fmseq.training.launch import Allocation
@@ -18,8 +19,12 @@ def report(job: Report, allocation: Allocation) -> None:
     for task in tasks:
         for card in cards_of(plan, task):
             _write_if_missing(card)
-    write_report(plan, [Results(plan, task) for task in tasks], *job.outputs)
+    all_results = [Results(plan, task) for task in tasks]
+    write_report(plan, all_results, *job.outputs)
     job.write(Record())
+    for results in all_results:
+        if choice := results.choice():
+            log.info("%s: use %s, which is %s", results.task, results.model(BEST_SYSTEM).folder, choice)
     log.info("wrote %s", job.outputs[0])
 
 

@@ -34,4 +34,4 @@ def tune(job: Tune, allocation: Allocation) -> None:
         best = max(results, key=lambda result: metric.sign * result[metric.name])
     job.write(TunedRecord(values=best["values"], trials=results))
     chosen = " and ".join(f"{key} {value}" for key, value in best["values"].items())
-    log.info("%s on %s: the validation split chose %s", job.system, job.task, chosen)
+    log.info("%s on %s: for the tables, the validation split chose %s", job.system, job.task, chosen)

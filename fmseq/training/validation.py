@@ -110,4 +110,7 @@ class Validation:
                 scores = self.decode(generator, decode)[1]
             times.append(timer.seconds)
             ranks.append((self.signed_score(scores), -scores["valid_passes"]))
-        return distinct[ranks.index(max(ranks))]
+        best = ranks.index(max(ranks))
+        # A model without `unmasking` takes one pass whatever its `steps`, and its default decode should say so.
+        is_one_pass = ranks[best][1] == -1 and "steps" in distinct[best]
+        return distinct[best] | {"steps": 1} if is_one_pass else distinct[best]

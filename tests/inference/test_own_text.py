@@ -159,3 +159,8 @@ def test_a_pair_that_is_too_long_is_left_out_and_not_cut(tmp_path, caplog):
     model = fmseq.train(pairs, tmp_path, HELD_OUT[:2], method="transformer", **options)
     assert "1 of 51 training pairs are longer than 1024 tokens, and are left out" in caplog.text
     assert ("are cut" in caplog.text, int(model.model.method.longest_target) < 50) == (False, True)
+
+
+def test_a_model_without_a_flow_says_how_to_get_one_that_takes_a_solver(model):
+    with pytest.raises(fmseq.UserError, match="editor, follows no continuous flow"):
+        model.generate(SOURCES, solver="my_solver.py:Heun")

@@ -62,7 +62,7 @@ def test_results_like_the_papers_bear_out_its_claims(tmp_path):
     assert [claims[MATCH][key] for key in ("task", "size", "seeds")] == ["g2p", "small", 1]
     assert "on 200 rows" in claims[MATCH]["evidence"]
     assert any(
-        f"That is {share}%" in claims["Ours: respacing helps DiffuSeq at 10 steps"]["evidence"]
+        f"That closes {share}%" in claims["Ours: respacing helps DiffuSeq at 10 steps"]["evidence"]
         for share in range(73, 78)
     )
 

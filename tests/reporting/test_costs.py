@@ -125,3 +125,8 @@ def test_the_menu_has_todays_prices(cost):
     for target, file, *printed in rows:
         prices = cost(target, yaml.safe_load((ROOT / file).read_text()) if file else {})
         assert printed == [f"{prices[key]:.0f}" for key in ("gpu_hours", "disk_gb")], target
+
+
+def test_the_demos_price_has_only_what_the_demo_trains(cli):
+    rows = json.loads(cli("cost", "demo", "--json")[1])["rows"]
+    assert {row["system"] for row in rows} == {"fmseq", "fmseq-fast"}

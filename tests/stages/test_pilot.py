@@ -32,7 +32,7 @@ def config(tmp_path):
 def test_the_pilot_prices_all_from_what_it_measured_and_trains_nothing(tmp_path, config):
     printed = snakemake(tmp_path, config, "pilot")
     assert set(jobs(printed)) == {"prepare", "tokenize", "pilot_model", "pilot"}
-    assert "CPU-hours" in printed
+    assert " CPU-" in printed
     assert "gpu" not in printed.lower().partition("train_hours")[2]
     assert not (tmp_path / "results/reverse/runs").exists()
 
