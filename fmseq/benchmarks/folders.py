@@ -11,12 +11,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from statistics import median, quantiles
+from typing import TYPE_CHECKING
 
 from fmseq.core.files import Json
 from fmseq.core.timer import Timer, in_turns
+
+if TYPE_CHECKING:  # A worker times its own import of the runtime.
+    from fmseq.inference.generating import TextGenerator
 
 BATCH = 32
 TURNS = 8
@@ -102,9 +107,13 @@ def _load(folder: FolderToTime, source: str) -> float:
         from fmseq.inference.loading import load
 
         model = load(folder.path, trust_code=True)
-        _generate = lambda sources: model.generate(sources, truncate=True, **folder.settings)  # noqa: E731
+        _generate = partial(_generated, model, folder.settings)
         _generate([source])
     return timer.seconds
+
+
+def _generated(model: "TextGenerator", settings: Json, sources: list[str]) -> list[str]:
+    return model.generate(sources, truncate=True, **settings)
 
 
 def _outputs(sources: list[str]) -> list[str]:
