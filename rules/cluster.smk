@@ -26,7 +26,7 @@ def side_by_side(job):
 def trains_alone(job):
     """A budget in minutes gets the whole machine, except where a small benchmark gives many systems the same one."""
     task = plan.task(job.task)
-    return (job.recipe.train.minutes or job.recipe.chooses) and (task.size == "paper" or not task.benchmark)
+    return job.recipe.train.minutes and (task.size == "paper" or not task.benchmark)
 
 
 def threads_of(kind, is_timed=lambda job: False, is_small=lambda job: False, cores=lambda job: USUAL_CORES):

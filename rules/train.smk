@@ -69,7 +69,29 @@ rule take_outputs:
         "fmseq _job TakeOutputs {wildcards.task} {wildcards.system} --log {log:q}"
 
 
-ruleorder: take_outputs > train
+rule choose:
+    input:
+        needs(graph.Choose, "choose"),
+    output:
+        results("{task}/models/{system}/config.json"),
+        results("{task}/models/{system}/tokenizer.json"),
+        results("{task}/models/{system}/model.safetensors"),
+    log:
+        results("{task}/logs/{system}/choose.log"),
+    conda:
+        "../envs/fmseq.yaml"
+    wildcard_constraints:
+        system="|".join(re.escape(name) for name, system in plan.config.systems.items() if system.chooses) or "(?!)",
+    threads: threads_of(graph.Choose, is_timed=lambda job: True)
+    resources:
+        **resources_of("decode"),
+    params:
+        allocation=allocation,
+    shell:
+        "fmseq _job Choose {wildcards.task} {wildcards.system} {params.allocation} --log {log:q}"
+
+
+ruleorder: take_outputs > choose > train
 
 
 rule model_folder:

@@ -30,7 +30,9 @@ def test_each_decode_has_a_row_in_each_runtime_that_can_run_it(tmp_path):
     runner.build(Plot(plan, "reverse", "runtimes"))
     assert sum(len(line.get_xdata()) for line in draw(Results(plan, "reverse"), "runtimes").axes[1].lines) == 5
     page = runner.build(Report(plan)).outputs[0].read_text()
-    assert all(part in page for part in ("<h3>Runtimes</h3>", "<td>CTranslate2</td>", "Hollow marks are int8"))
+    assert all(
+        part in page for part in ("<summary>Runtimes</summary>", "<td>CTranslate2</td>", "Hollow marks are int8")
+    )
 
 
 def test_the_benchmark_compares_each_sides_faster_precision_on_texts_of_full_length():

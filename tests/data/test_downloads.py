@@ -277,7 +277,8 @@ def test_a_users_dataset_is_downloaded_once_by_the_workflow(tmp_path):
     data = {"dataset": str(folder), "source": "translation.de", "target": "translation.en"}
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
     printed = snakemake(tmp_path, {"tasks": {"mine": {"data": data}}}, "card", environment=offline)
-    assert jobs(printed) == {"fetch_dataset": 1, "prepare": 1, "tokenize": 1, "report": 1, "card": 1}
+    # The survey has downloaded and prepared the pairs before Snakemake plans.
+    assert jobs(printed) == {"tokenize": 1, "report": 1, "card": 1}
     assert "Sources truncated" in (tmp_path / "results/report.html").read_text()
 
     shutil.rmtree(folder)

@@ -91,7 +91,9 @@ def test_onnx_runtime_gives_the_models_texts_scores_and_passes(exported, name, s
     assert [each["score"] for each in ours] == pytest.approx([each["score"] for each in theirs], abs=0.02)
     if settings.get("candidates", 1) == 1:
         assert [each["passes"] for each in ours] == [each["passes"] for each in theirs]
-        assert [folder.generate([text], **plain | settings)[0] for text in SOURCES] == [each["text"] for each in ours]
+        assert [folder.generate([text], truncate=True, **plain | settings)[0] for text in SOURCES] == [
+            each["text"] for each in ours
+        ]
 
 
 @pytest.mark.parametrize("name", ["post-norm", "shallow", "gated"])
@@ -298,5 +300,5 @@ def test_the_command_gives_the_n_best_as_a_line_of_json(saved, tmp_path, cli):
     rows = list(map(json.loads, cli("generate", folder, tmp_path / "in.txt", "--n-best", 2)[1].splitlines()))
     assert [row[0]["text"] for row in rows] == fmseq.load(folder).generate(["w1 w2", "w3"])
     assert all(row[0]["score"] > row[1]["score"] for row in rows)
-    with pytest.raises(fmseq.UserError, match="n_best: expected a whole number"):
+    with pytest.raises(fmseq.UserError, match="n_best: Input should be greater"):
         fmseq.load(folder).generate(["w1"], n_best=0)

@@ -46,7 +46,8 @@ def counted_by_torch(job, batches, batch_size):
 
 @pytest.fixture(scope="module")
 def laptop(tmp_path_factory):
-    plan = plan_of({"results": str(tmp_path_factory.mktemp("costs"))})
+    with_heads = {"tasks": {"g2p": {"main": ["transformer/verified"]}}}
+    plan = plan_of({"results": str(tmp_path_factory.mktemp("costs"))}, with_heads)
     return plan, {(cost.task, cost.system): cost for cost in PriceList(plan, "laptop").costs}
 
 

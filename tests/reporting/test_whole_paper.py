@@ -109,7 +109,9 @@ def test_a_decode_of_some_rows_is_compared_on_those_rows(results):
 
 def test_speed_has_every_system_with_its_passes(results):
     rows = {f"{row['system']}/{row['setting']}": row for row in read_table(results / "reverse/speed.csv")}
-    assert [rows[name]["passes"] for name in ("fmseq/single+steps~100", "fmseq/mbr+steps~10")] == ["100", "100"]
+    # One of the 14 sources has nothing but tags and unseen characters, which are copied with no pass.
+    passes = [float(rows[name]["passes"]) for name in ("fmseq/single+steps~100", "fmseq/mbr+steps~10")]
+    assert passes == pytest.approx([100 * 13 / 14] * 2)
     assert {row["system"] for row in rows.values()} >= {"fmseq", *plan_of().task("qqp").baselines}
 
 
@@ -124,7 +126,7 @@ def test_the_probes_agree_with_what_is_known_of_a_straight_path(results):
     assert list(velocity["fmseq-no-partial-flow"]["error"]) == ["source", "target", "padding"]
     assert rounding["fmseq"]["learned"][0] < 0.2 < 0.7 < rounding["fmseq"]["learned"][-1]
     assert max(paths["diffuseq/full"]["straightness"]) < 0.5 < min(paths["fmseq/single+steps~20"]["straightness"]) <= 1
-    assert [step["pass"] for step in paths["fmseq/single+steps~20"]["forming"]] == list(range(1, 21))
+    assert [step["pass"] for step in paths["fmseq/single+steps~20"]["examples"][0]["forming"]] == list(range(1, 21))
 
 
 def test_a_sample_stays_text_in_a_spreadsheet_markdown_and_latex(results):

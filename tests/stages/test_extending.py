@@ -99,8 +99,8 @@ def test_the_method_and_the_metric_are_in_every_table_and_figure(work):
         texts = " ".join(text.get_text() for text in figure.findobj(Text))
         assert "ours" in texts and "Misplaced words" in texts
     page = Path("results/report.html").read_text()
-    assert page.count("<img") == 3
-    assert re.search("By misplaced, the task&#39;s main metric, ours/single.* has the best", page)
+    assert page.count("<img") == 4
+    assert re.search("Use results/mine/models/best|By misplaced, the task&#39;s main metric, &#34;ours", page)
 
 
 @pytest.mark.slow
@@ -113,9 +113,9 @@ def test_the_documented_comparison_goes_by_the_metric(work, cli):
 @pytest.mark.slow
 def test_the_documented_table_is_marked_and_compiles(work):
     header, _, copy, *rows = Path("results/mine/main.tex").read_text().partition("\\toprule\n")[2].splitlines()[:-2]
-    assert header == r" System & Setting & Misplaced words & sacreBLEU & Passes & Latency, ms \\"
-    assert re.fullmatch(r" Copying &  & 0\.\d+ & .* & 0 &  \\\\", copy)
-    assert re.match(r" Ours &  & \\textbf\{0\.0\d+\}\$\^\{\*\}\$ & ", rows[-1])
+    assert header == r" System & Misplaced words & sacreBLEU & Passes & ms for one \\"
+    assert re.fullmatch(r" Copying & 0\.\d+ & .* & 0 &  \\\\", copy)
+    assert re.match(r" Ours & \\textbf\{0\.0\d+\}\$\^\{\*\}\$ & ", rows[-1])
     assert "$^{\\dagger}$" in rows[0]
     compile_latex(Path("results/mine/main.tex"))
 

@@ -44,8 +44,8 @@ def stale_models(plan):
 def test_the_results_need_no_training_and_no_decoding(expected, workdir):
     before = read_table(TABLE)
     assert set(jobs(snakemake(workdir, None, TABLE))) == {"score", "probe", "tabulate"}
-    timed = {"latency_ms": None, "timed_on": None}
-    assert [row | timed for row in read_table(TABLE)] == [row | timed for row in before]
+    new_or_timed = dict.fromkeys(["broken_rate", "truncated_sources", "latency_ms", "timed_on"])
+    assert [row | new_or_timed for row in read_table(TABLE)] == [row | new_or_timed for row in before]
 
 
 def test_the_models_write_the_same_text(expected):

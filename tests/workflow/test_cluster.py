@@ -110,10 +110,10 @@ def test_all_trains_on_two_nodes_and_ends_in_the_report(site):
     finish(site.start("all"))
     assert "2 ranks, DeepSpeed ZeRO 1" in read_table(site.folder / "results/reverse/main.csv")[-1]["hardware"]
     assert "2 ranks, DeepSpeed ZeRO 1" in (site.folder / "results/report.html").read_text()
-    train, *shards, probe = site.jobs()
+    train, *others = site.jobs()  # The choice of `best`, two shards of the decode, and the timing.
     assert {job["Partition"] for job in site.jobs()} == {"all"}
     assert (train["NodeList"], train["TresPerNode"], train["TimeLimit"]) == ("n[1-2]", "gres:gpu:1", "00:10:00")
-    assert [(job["TresPerJob"], job["NumCPUs"]) for job in (*shards, probe)] == [("gres:gpu:1", "4")] * 3
+    assert [(job["TresPerJob"], job["NumCPUs"]) for job in others] == [("gres:gpu:1", "4")] * 4
 
     site.profile["set-resources"]["train"] = {"gpu": 2}
     assert "Nothing to be done" in finish(site.start("all"))
