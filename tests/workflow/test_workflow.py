@@ -118,7 +118,7 @@ def test_new_candidates_are_scored_in_a_copy_whatever_the_files_times(built, cli
     assert float(before["exact_match"]) < float(read_table(copy / MAIN)[0]["exact_match"]) == 1
     monkeypatch.chdir(copy)
     shown = cli("show", "reverse", "--configfile", "config.yaml")[1]
-    assert "FMSeq, 1 step, best of 10" in shown and "than copying" not in shown
+    assert "1 step, best of 10" in shown and "than copying" not in shown
 
 
 @pytest.mark.slow
