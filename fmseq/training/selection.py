@@ -16,6 +16,8 @@ from fmseq.metrics.scores import groups_of, statistics_of
 from fmseq.metrics.units import Units
 
 MOST_ROWS = 2000
+# Few rows have a wide standard error, which is no evidence of a tie. So a tie is also within this share of the best.
+WIDEST_TIE = 0.01
 # The settings by which a decode is named, even where they are the method's defaults.
 _NAMED_SETTINGS = ("steps", "beam")
 
@@ -57,7 +59,7 @@ class Judge:
         }
 
     def choose(self, models: Mapping[str, Callable[[], TextGenerator]]) -> Choice:
-        """The fastest model within one standard error of the best. Each runs its default decode."""
+        """The fastest model that ties with the best. Each runs its default decode."""
         outputs: dict[str, list[Output]] = {}
         contenders = []
         for system, load in models.items():
@@ -79,8 +81,10 @@ class Judge:
         # So among the models that it cannot tell apart, those with clearly fewer exact matches drop out.
         close = self.level_with_the_best(outputs, standard_errors=2)
         close = replace(self, metric=METRICS["exact_match"]).level_with_the_best(close, standard_errors=2)
-        tied = self.level_with_the_best(close, standard_errors=1)
-        winner = max((each for each in contenders if each.system in tied), key=lambda each: each.sentences_per_second)
+        close = self.level_with_the_best(close, standard_errors=1)
+        best, *others = (each for each in contenders if each.system in close)
+        tied = [each for each in others if abs(each.score - best.score) <= WIDEST_TIE * abs(best.score)]
+        winner = max([best, *tied], key=lambda each: each.sentences_per_second)
         return Choice(system=winner.system, metric=self.metric.title, rows=len(self.rows), contenders=contenders)
 
 

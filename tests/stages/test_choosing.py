@@ -107,6 +107,16 @@ def test_the_best_model_wins_unless_a_faster_one_ties(right, winner):
     assert (choice.system, choice.winner.score) == (winner, 0.75)
 
 
+def test_few_rows_do_not_make_a_tie_of_a_wide_gap():
+    rows = [Output(str(row), [str(row)], "") for row in range(20)]
+    backwards = Scripted(0)
+    backwards.outputs = lambda texts, _: [text if int(text) >= 10 else "wrong" for text in texts]
+    choice = Judge(rows, METRICS["exact_match"], "paper").choose(
+        {"slow": lambda: Scripted(12, seconds=0.2), "fast": lambda: backwards}
+    )
+    assert choice.system == "slow"
+
+
 class Splitting(Scripted):
     """It splits the first so many rows rightly, and misses a word of a few others."""
 
