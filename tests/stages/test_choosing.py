@@ -124,7 +124,7 @@ class Splitting(Scripted):
         time.sleep(self.seconds)
         right = [text.replace(" and", ". And") for text in texts[: self.right]]
         rest = texts[self.right :]
-        return [*right, *(text[:-20] if self.right and row < 9 else text for row, text in enumerate(rest))]
+        return [*right, *(text[:-20] if self.right and row < 12 else text for row, text in enumerate(rest))]
 
 
 def test_a_model_that_only_copies_does_not_tie_with_one_that_makes_the_edits():
