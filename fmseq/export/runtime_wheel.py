@@ -10,7 +10,6 @@ import re
 import zipfile
 from pathlib import Path
 
-from fmseq import __version__
 from fmseq.core.code_hash import PACKAGE
 
 # All that `fmseq generate` imports for an exported folder, beside ONNX Runtime or CTranslate2.
@@ -26,7 +25,7 @@ _NAMES = {"onnxruntime": "fmseq_runtime", "ctranslate2": "fmseq_runtime_ctransla
 
 def write_wheel(folder: Path, runtime: str) -> Path:
     """The same source always gives the same bytes."""
-    distribution = f"{_NAMES[runtime]}-{__version__}"
+    distribution = f"{_NAMES[runtime]}-{importlib.metadata.version('fmseq')}"
     info = f"{distribution}.dist-info"
     paths = sorted(path for pattern in SOURCES for path in PACKAGE.glob(pattern))
     files = {f"fmseq/{path.relative_to(PACKAGE).as_posix()}": path.read_bytes() for path in paths}
@@ -54,7 +53,7 @@ def _metadata(runtime: str) -> str:
     fields = [
         ("Metadata-Version", "2.1"),
         ("Name", _NAMES[runtime].replace("_", "-")),
-        ("Version", __version__),
+        ("Version", whole["Version"]),
         ("Summary", "Runs a model that fmseq has exported"),
         ("License", whole["License-Expression"]),
         ("Requires-Python", whole["Requires-Python"]),
