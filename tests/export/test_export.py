@@ -180,7 +180,7 @@ def test_the_check_reports_the_decode_that_the_model_runs_by_itself(saved, tmp_p
     own = fmseq.load(folder).generate(SOURCES, truncate=True, **{"beam": 3} if "--beam" in flags else {})
     differing = sum(map(str.__ne__, fmseq.load(out).generate(SOURCES, truncate=True), own))
     assert status == 0 < differing
-    assert f"length_penalty 0.6; then {differing} differ" in said
+    assert f"length_penalty 0.6, with which {differing} differ" in said
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ def put(folder, *names):
 def as_2832bcf_wrote_it(folder):
     config = json.loads((folder / "fmseq.json").read_text())
     config.pop("files", None)
+    for wheel in folder.rglob("*.whl"):
+        wheel.unlink()
     (folder / "fmseq.json").write_text(json.dumps(config))
 
 

@@ -118,8 +118,15 @@ def test_empty_long_and_strange_sources_all_get_an_output(reverser, caplog):
     assert len(outputs) == 4
     assert outputs[-1] == "7 6 5 4"
     assert "1 of 4 sources are longer" in caplog.text
-    assert "1 of 4 sources hold symbols" in caplog.text
+    assert "[SEP] 猫" in outputs[2]
     assert fmseq.load(reverser).generate([]) == []
+
+
+def test_a_model_that_keeps_no_unseen_symbols_warns_of_them(reverser, caplog):
+    model = fmseq.load(reverser)
+    model.tokenizer.profile = None
+    model.generate(["1 2 3", "猫 1"])
+    assert "1 of 2 sources hold symbols" in caplog.text
 
 
 def test_loading_a_model_leaves_the_callers_random_numbers_alone(reverser):

@@ -144,11 +144,13 @@ def test_an_export_gets_the_threads_that_it_is_given(folders):
 
 
 def test_training_further_learns_the_new_pairs_and_keeps_the_old_alphabet(folders, tmp_path):
-    pairs = [(source.replace("rey", "rei"), target) for source, target in spellings(300, seed=2)]
+    pairs = [
+        (source.replace("cosa", "sosa"), target) for source, target in spellings(300, seed=2) if "ey" not in source
+    ]
     start = shutil.copytree(folders / "model", tmp_path / "editor")
     options = {"train": {"steps": 150, "learning_rate": 0.01}, "runtime": {"validations": 1}}
     further = fmseq.train(pairs, tmp_path / "further", init=start, **options)
-    assert further.generate(["Mano rei kasa uino."]) == ["Mano rey casa vino."]
+    assert further.generate(["Mano sosa kasa uino."]) == ["Mano cosa casa vino."]
     assert (further.config.method, further.config.kept_step) == ("editor", 150)
     assert "y" in further.tokenizer.profile.alphabet
 
