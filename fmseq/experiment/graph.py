@@ -1237,8 +1237,10 @@ class Report(Job[Record]):
 
     def tasks(self) -> list[str]:
         """The tasks that the targets on the command line show."""
-        shown = [task for task, _ in target_tables(self.plan, _requested_targets(self.plan))]
-        return list(dict.fromkeys(self.plan.config.only.tasks or shown if self.plan.targets == ["card"] else shown))
+        plan = self.plan
+        if plan.targets == ["card"] and plan.config.only.tasks:
+            return list(dict.fromkeys(plan.config.only.tasks))
+        return list(dict.fromkeys(task for task, _ in target_tables(plan, _requested_targets(plan))))
 
     def needs(self) -> list[AnyJob]:
         """What the targets on the command line show, so that one report serves them all."""
@@ -1256,13 +1258,13 @@ class Report(Job[Record]):
     @property
     def spec(self) -> Spec:
         """The report shows all data, tokens, tables and figures that are on disk, whichever target made them."""
-        patterns: tuple[str, ...] = (
+        patterns = (
             "*/data/data.json",
             "*/tokens/*/tokens.json",
             "*/stamps/table-*.json",
             "*/stamps/figure-*.json",
+            f"*/models/{BEST_SYSTEM}/{CONFIG}",
         )
-        patterns += (f"*/models/{BEST_SYSTEM}/{CONFIG}",)
         records = sorted(path for pattern in patterns for path in self.plan.results.glob(pattern))
         return Spec(inputs={"the results": fingerprint(list(map(self.plan.checksum, records)))} | _reporting_code())
 

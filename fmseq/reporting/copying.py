@@ -18,9 +18,8 @@ def no_better_than_copying(results: Results, rows: list[DecodeId]) -> list[str]:
     """Warn of each trained system whose best test row does not beat the copy baseline in a paired test."""
     trained = [row for row in rows if row.split == "test" and results.model(row.system).read().parameters]
     if choice := results.choice():  # Only the model that will be used matters.
-        trained = [row for row in trained if row.system == BEST_SYSTEM] or [
-            row for row in trained if row.system == choice.system
-        ]
+        chosen = BEST_SYSTEM if any(row.system == BEST_SYSTEM for row in trained) else choice.system
+        trained = [row for row in trained if row.system == chosen]
     if not trained:
         return []
     metric = results.metric

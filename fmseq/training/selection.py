@@ -46,32 +46,29 @@ class Judge:
         error = lead.resamples.std() if lead.resamples.size else 0
         return bool(self.metric.sign * lead.value > standard_errors * error)
 
-    def level_with_the_best(
-        self, outputs: Mapping[str, list[Output]], standard_errors: float
-    ) -> dict[str, list[Output]]:
+    def level_with_the_best(self, statistics: Mapping[str, np.ndarray], standard_errors: float) -> list[str]:
         """The models that the best does not lead by more than so many standard errors."""
-        statistics = {system: self.statistics(each) for system, each in outputs.items()}
         best = max(statistics.values(), key=lambda each: self.metric.sign * self.score(each))
-        return {
-            system: outputs[system]
-            for system, each in statistics.items()
-            if not self.is_ahead(best, each, standard_errors)
-        }
+        return [system for system, each in statistics.items() if not self.is_ahead(best, each, standard_errors)]
 
     def choose(self, models: Mapping[str, Callable[[], TextGenerator]]) -> Choice:
         """The fastest model that ties with the best. Each runs its default decode."""
-        outputs: dict[str, list[Output]] = {}
+        exact_judge = replace(self, metric=METRICS["exact_match"])
+        main: dict[str, np.ndarray] = {}
+        exact: dict[str, np.ndarray] = {}
         contenders = []
         for system, load in models.items():
             generator = load()
             generator.outputs([self.rows[0].source], generator.decoding({}))  # The first call is slow.
             with Timer() as timer:
-                outputs[system] = self.outputs(generator, {})
+                outputs = self.outputs(generator, {})
+            main[system] = self.statistics(outputs)
+            exact[system] = exact_judge.statistics(outputs)
             contenders.append(
                 Contender(
                     system=system,
                     decode=_named_settings(generator),
-                    score=self.score(self.statistics(outputs[system])),
+                    score=self.score(main[system]),
                     sentences_per_second=len(self.rows) / timer.seconds,
                 )
             )
@@ -79,9 +76,9 @@ class Judge:
 
         # Where the edits are small, a metric of overlap hardly tells a model that makes them from one that copies.
         # So among the models that it cannot tell apart, those with clearly fewer exact matches drop out.
-        close = self.level_with_the_best(outputs, standard_errors=2)
-        close = replace(self, metric=METRICS["exact_match"]).level_with_the_best(close, standard_errors=2)
-        close = self.level_with_the_best(close, standard_errors=1)
+        close = self.level_with_the_best(main, standard_errors=2)
+        close = exact_judge.level_with_the_best({system: exact[system] for system in close}, standard_errors=2)
+        close = self.level_with_the_best({system: main[system] for system in close}, standard_errors=1)
         best, *others = (each for each in contenders if each.system in close)
         tied = [each for each in others if abs(each.score - best.score) <= WIDEST_TIE * abs(best.score)]
         winner = max([best, *tied], key=lambda each: each.sentences_per_second)
