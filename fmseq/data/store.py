@@ -54,7 +54,8 @@ class TokenStore:
         return subset
 
     def count(self, token: int) -> int:
-        return int(np.count_nonzero(self._ids == token))
+        rows_with_it = np.searchsorted(self._ends[2::2], np.flatnonzero(self._ids == token), side="right")
+        return int(np.isin(rows_with_it, self._stored_rows).sum())
 
     def source(self, row: int) -> np.ndarray:
         return self.sources(np.array([row]))[0]

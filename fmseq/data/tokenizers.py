@@ -7,7 +7,7 @@ import base64
 import io
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -64,16 +64,19 @@ class Tokenizer:
         return self.state["kind"] in ("pretrained", "marian")
 
     def extended(self, pairs: Iterable[Pair], place: str) -> "Tokenizer":
-        """Add the tokens that these pairs need to a pretrained tokenizer. Other kinds are returned unchanged."""
-        if not self.is_pretrained:
-            return self
-        cleaned = ((self.clean_source(source), self.normalize(target)) for source, target in pairs)
-        return Tokenizer(with_added_tokens(_CODECS[self.state["kind"]], self.state, cleaned, place))
+        """Add the tokens that these pairs need to a pretrained or verbatim tokenizer. Other kinds stay as they are."""
+        if self.is_pretrained:
+            return Tokenizer(with_added_tokens(_CODECS[self.state["kind"]], self.state, self._cleaned(pairs), place))
+        if self.state["kind"] == "verbatim":
+            return Tokenizer(verbatim.with_written_pieces(self.state, self._cleaned(pairs)))
+        return self
 
     def with_profile(self, pairs: Iterable[Pair]) -> "Tokenizer":
         """Learn what these pairs show about the task's texts."""
-        cleaned = ((self.clean_source(source), self.normalize(target)) for source, target in pairs)
-        return Tokenizer(self.state | {"profile": learn_profile(cleaned, self.profile).model_dump()})
+        return Tokenizer(self.state | {"profile": learn_profile(self._cleaned(pairs), self.profile).model_dump()})
+
+    def _cleaned(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        return ((self.clean_source(source), self.normalize(target)) for source, target in pairs)
 
     def with_features(self, features: Features) -> "Tokenizer":
         return Tokenizer(self.state | {"features": asdict(features)})

@@ -41,6 +41,13 @@ def learn(settings: TokenizerSettings, pairs: Iterable[Pair]) -> Json:
     return {"model": model, "written": _learn_written(Verbatim({"model": model}), sample)}
 
 
+def with_written_pieces(state: Json, pairs: Iterable[Pair]) -> Json:
+    """Add the pieces that an editor needs for these pairs to those that it can already write."""
+    known = dict(state["written"])
+    needed = _learn_written(Verbatim(state), reservoir_sample(pairs, SAMPLE_PAIRS))
+    return state | {"written": [*state["written"], *(piece for piece in needed if piece[0] not in known)]}
+
+
 def _learn_tokens(pairs: Sequence[Pair], size: int | None) -> str:
     """Train a lower-case BPE without spaces, for an encoder that is not pretrained. Rare characters stay unknown."""
     import tokenizers

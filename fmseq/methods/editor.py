@@ -107,6 +107,18 @@ class Editor(Tokenwise):
         for states, ids in zip(self._states(source), source.tolist(), strict=True):
             yield states[: len(ids)], original(input_ids=torch.tensor([ids])).last_hidden_state[0]
 
+    def extended(self, vocabulary: Vocabulary) -> "Editor":
+        """A new piece starts as unlikely as the rarest old one, so the model writes what it wrote before."""
+        if vocabulary.written == self.vocabulary.written:
+            return self
+        larger = type(self)(self.settings, vocabulary)
+        rows = torch.cat([torch.arange(WRITTEN), larger._label_of(self.written.cpu())])
+        weights = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
+        labels = larger.labels.detach().index_copy(0, rows, weights["labels"])
+        bias = torch.full_like(larger.bias, float(weights["bias"].min())).index_copy(0, rows, weights["bias"])
+        larger.load_state_dict(weights | {"labels": labels, "bias": bias})
+        return larger
+
     def pretrained_part(self) -> nn.Module | None:
         return self.encoder if self.settings.architecture else None
 

@@ -61,7 +61,8 @@ class Seq2Seq(Autoregressive):
         pretrained.draw_embeddings(self.network, self.vocabulary.added_ids)
 
     def extended(self, vocabulary: Vocabulary) -> "Seq2Seq":
-        """A copy of this model for a vocabulary with further added tokens."""
+        if vocabulary.added == self.vocabulary.added:
+            return self
         larger = Seq2Seq(self.settings, vocabulary)
         pretrained.copy_weights(larger, self)
         pretrained.draw_embeddings(larger.network, range(self.vocabulary.added_ids.stop, vocabulary.added_ids.stop))

@@ -20,7 +20,6 @@ from fmseq.inference.model import Model
 from fmseq.inference.model_folder import TOKENIZER, ModelConfig
 from fmseq.methods.common.base import Method
 from fmseq.methods.registry import ancestor
-from fmseq.methods.seq2seq import Seq2Seq
 from fmseq.training.budget import seconds_per_step, with_timed_steps
 from fmseq.training.memory import halved_file
 from fmseq.training.network import Network, fit, new_engine, require_same_shapes
@@ -152,9 +151,7 @@ class TrainingRun:
         if self.spec.init == LOCAL:
             ancestor(self.spec.method, model_folder.read_config(self.start).method, place)
         start = Model.load(self.start, trust_code=True)  # The config itself names its method, or a subclass of it.
-        weights = start.method
-        if isinstance(weights, Seq2Seq) and model.tokenizer.vocabulary.added > weights.vocabulary.added:
-            weights = weights.extended(model.tokenizer.vocabulary)
+        weights = start.method.extended(model.tokenizer.vocabulary)
         require_same_shapes(model.method, weights, place)
         model.method.load_state_dict(weights.state_dict(), strict=False)
         # A later stage keeps what its start fitted to the same task, such as the window that its noise fills.

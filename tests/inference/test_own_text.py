@@ -144,15 +144,26 @@ def test_an_export_gets_the_threads_that_it_is_given(folders):
 
 
 def test_training_further_learns_the_new_pairs_and_keeps_the_old_alphabet(folders, tmp_path):
+    """The first pairs never need a `y` or an `é` written, and do not have the `é` at all."""
     pairs = [
-        (source.replace("cosa", "sosa"), target) for source, target in spellings(300, seed=2) if "ey" not in source
+        (source.replace("ey", "ei").replace("dia", "dee"), target.replace("dia", "déé"))
+        for source, target in spellings(300, seed=2)
     ]
     start = shutil.copytree(folders / "model", tmp_path / "editor")
     options = {"train": {"steps": 150, "learning_rate": 0.01}, "runtime": {"validations": 1}}
     further = fmseq.train(pairs, tmp_path / "further", init=start, **options)
-    assert further.generate(["Mano sosa kasa uino."]) == ["Mano cosa casa vino."]
+    assert further.generate(["Mano rei kasa dee uino."]) == ["Mano rey casa déé vino."]
     assert (further.config.method, further.config.kept_step) == ("editor", 150)
     assert "y" in further.tokenizer.profile.alphabet
+
+
+def test_an_editor_that_gains_pieces_to_write_first_writes_what_it_wrote_before(folders, tmp_path):
+    options = {"train": {"steps": 1, "learning_rate": 1e-9}, "runtime": {"validations": 0}}
+    pairs = [*spellings(50), ("Mano rei.", "¡Mano, rey 7!")]
+    before = fmseq.load(folders / "model")
+    further = fmseq.train(pairs, tmp_path, HELD_OUT[:2], init=folders / "model", **options)
+    assert len(further.tokenizer.vocabulary.written) > len(before.tokenizer.vocabulary.written)
+    assert further.generate(SOURCES, lm_weight=0) == before.generate(SOURCES, lm_weight=0)
 
 
 def test_a_pair_that_is_too_long_is_left_out_and_not_cut(tmp_path, caplog):

@@ -115,7 +115,7 @@ def test_a_folder_is_fitted_to_the_new_data_and_what_it_cannot_write_is_said(tmp
     assert after.positions(np.array([3])) - 3 >= 17 > before.positions(np.array([3]))
     torch.testing.assert_close(after.head.bias, before.head.bias)
     assert "1 of 4 training pairs are longer than 24 tokens, and are left out" in caplog.text
-    assert "4 training tokens are not in the vocabulary" in caplog.text
+    assert "3 training tokens are not in the vocabulary" in caplog.text
 
 
 def test_a_later_stage_inherits_no_grid_of_shapes(tmp_path, cli):

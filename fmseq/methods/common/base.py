@@ -107,6 +107,10 @@ class Method(HostBuffers):
         """Optional: the settings that must be raised for these training pairs to fit, with their new values."""
         return {}
 
+    def extended(self, vocabulary: Vocabulary) -> "Method":
+        """Optional: this model with weights for the tokens that new pairs added to its vocabulary, under `init`."""
+        return self
+
     def pretrained_part(self) -> nn.Module | None:
         """Optional: the part that `start_from` loaded, which learns at `train.pretrained_rate`."""
         return None
