@@ -10,6 +10,7 @@ from fmseq.data.facts import Facts
 from fmseq.experiment.config import Config
 
 ONE_PASS, EDITOR, TRANSFORMER, T5 = "fmseq-fast", "editor", "transformer", "t5"
+SURVEY_FILE = "{task}/stamps/survey.json"
 
 # The rest of the budget is for validating.
 SHARE_FOR_UPDATES = 0.8

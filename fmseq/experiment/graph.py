@@ -20,7 +20,7 @@ from fmseq.core.records import Record
 from fmseq.core.settings import NAME, SPLITS, Spec, look_up
 from fmseq.data.settings import DataSettings
 from fmseq.experiment import settings_in_force as in_force
-from fmseq.experiment.candidates import Survey
+from fmseq.experiment.candidates import SURVEY_FILE, Survey
 from fmseq.experiment.config import WORD_TABLE, Recipe
 from fmseq.experiment.decodes import DecodeId
 from fmseq.experiment.inputs import dataset_name
@@ -251,7 +251,7 @@ class SurveyData(Job[Survey]):
     task: str
 
     STAGE = "survey:survey"
-    OUTPUTS = ("{task}/stamps/survey.json",)
+    OUTPUTS = (SURVEY_FILE,)
     RECORD = Survey
 
     def needs(self) -> list[AnyJob]:
@@ -407,6 +407,8 @@ def model_job(plan: Plan, task: str, system: str) -> "ModelJob":
         return CopyFolder(plan, task, system)
     if recipe.chooses:
         return Choose(plan, task, system)
+    if recipe.outputs == WORD_TABLE:
+        return ApplyWordTable(plan, task, system)
     if recipe.outputs is not None:
         return TakeOutputs(plan, task, system)
     if recipe.trials:
@@ -748,13 +750,25 @@ class TakeOutputs(ModelJob):
 
     @property
     def spec(self) -> Spec:
-        if self.recipe.outputs == WORD_TABLE:
-            return Spec(inputs={"the code": folder_hash(PACKAGE / "data")} | self.data.inputs("train", "test"))
         checksum = self.plan.checksum(self.file) if self.file.is_file() else "missing"
         return Spec(inputs={"the file of outputs": checksum} | self.data.inputs("test"))
 
     def is_done(self) -> bool:
         return self.is_current()
+
+
+class ApplyWordTable(TakeOutputs):
+    """The baseline that replaces words. Its file of outputs is computed from the training pairs."""
+
+    STAGE = "publish:apply_word_table"
+
+    @property
+    def file(self) -> Path:
+        return self.folder / "outputs.jsonl"
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(inputs={"the code": folder_hash(PACKAGE / "data")} | self.data.inputs("train", "test"))
 
 
 # Decodes and scores

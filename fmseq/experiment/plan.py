@@ -13,7 +13,15 @@ import yaml
 from fmseq.core.errors import UserError
 from fmseq.core.files import Json, checksum, fingerprint, write_text
 from fmseq.core.settings import MetricName, look_up, merge, validate
-from fmseq.experiment.candidates import SHARE_FOR_UPDATES, Shortlist, Survey, fitted_values, is_surveyed, shortlist
+from fmseq.experiment.candidates import (
+    SHARE_FOR_UPDATES,
+    SURVEY_FILE,
+    Shortlist,
+    Survey,
+    fitted_values,
+    is_surveyed,
+    shortlist,
+)
 from fmseq.experiment.config import Config, NamedDecode, Recipe, Task
 from fmseq.experiment.decodes import DecodeId, plain
 from fmseq.experiment.inputs import Inputs
@@ -99,16 +107,13 @@ class Plan:
             self._resolved[task] = recipes
         return self._resolved[task]
 
-    def survey_path(self, task: str) -> Path:
-        return self.results / task / "stamps" / "survey.json"
-
     def survey(self, task: str) -> Survey | None:
         """What is known of a user's small task from its data. Until it is surveyed, the fixed recipes stand."""
         if task not in self._surveys:
             self._surveys[task] = None
             with suppress(OSError, UserError):
                 if is_surveyed(self.config, task):
-                    self._surveys[task] = Survey.read(self.survey_path(task))
+                    self._surveys[task] = Survey.read(self.results / SURVEY_FILE.format(task=task))
         return self._surveys[task]
 
     def set_survey(self, task: str, survey: Survey) -> None:

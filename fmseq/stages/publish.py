@@ -1,14 +1,14 @@
-"""The models that are not trained: a user's folder, the best of several, and a file of outputs."""
+"""The models that are not trained: a user's folder, the best of several, a file of outputs and the word table."""
 
 import logging
 from functools import partial
 from pathlib import Path
 
 from fmseq.core.errors import UserError
-from fmseq.core.files import checksum
-from fmseq.data.pairs import stratified_sample
-from fmseq.experiment.config import WORD_TABLE
-from fmseq.experiment.graph import Choose, CopyFolder, PickBest, Score, TakeOutputs, model_job
+from fmseq.core.files import checksum, write_jsonl
+from fmseq.data.pairs import read_pairs, stratified_sample
+from fmseq.data.word_table import WordTable
+from fmseq.experiment.graph import ApplyWordTable, Choose, CopyFolder, PickBest, Score, TakeOutputs, model_job
 from fmseq.experiment.records import OutputsRecord
 from fmseq.experiment.task_data import TaskData
 from fmseq.methods.registry import method_class
@@ -68,5 +68,11 @@ def choose(job: Choose, allocation: Allocation) -> None:
 
 def take_outputs(job: TakeOutputs, allocation: Allocation) -> None:
     given_outputs(job)
-    key = job.hash if job.recipe.outputs == WORD_TABLE else checksum(job.file)[:12]
-    job.write(OutputsRecord(outputs=str(job.recipe.outputs), key=key))
+    job.write(OutputsRecord(outputs=str(job.recipe.outputs), key=checksum(job.file)[:12]))
+
+
+def apply_word_table(job: ApplyWordTable, allocation: Allocation) -> None:
+    table = WordTable(read_pairs(job.data.file("train")))
+    sources = (row.source for row in TaskData(job.plan, job.task).rows("test"))
+    write_jsonl(job.file, ({"src": source, "output": table(source)} for source in sources))
+    job.write(OutputsRecord(outputs=str(job.recipe.outputs), key=job.hash), [job.file])

@@ -4,9 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from fmseq.core.errors import UserError
-from fmseq.data.pairs import read_pairs
-from fmseq.data.word_table import WordTable
-from fmseq.experiment.config import WORD_TABLE
 from fmseq.experiment.graph import ModelJob, TakeOutputs
 from fmseq.experiment.task_data import TaskData
 from fmseq.inference import model_folder
@@ -40,8 +37,5 @@ def given_outputs(job: TakeOutputs) -> list[str]:
     if not job.recipe.outputs:
         raise UserError(f"config: systems.{job.system}.outputs: names no file for the task {job.task}")
     sources = [row.source for row in TaskData(job.plan, job.task).rows("test")]
-    if job.recipe.outputs == WORD_TABLE:
-        texts = list(map(WordTable(read_pairs(job.data.file("train"))), sources))
-    else:
-        texts = read_external_outputs(job.file, job.data.file("test"), sources, bool(job.plan.config.rehearsal))
+    texts = read_external_outputs(job.file, job.data.file("test"), sources, bool(job.plan.config.rehearsal))
     return list(map(normalizer(job.plan.task(job.task).normalizer), texts))
