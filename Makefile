@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 # The keys of profiles/default, whose use Snakemake would announce even when it is quiet.
 QUIET := --quiet all --workflow-profile none --cores all --scheduler greedy --rerun-triggers mtime params --rerun-incomplete
 
-.PHONY: demo laptop test test-all lint install
+.PHONY: demo laptop test test-all test-learning lint install
 
 demo: install
 	@echo "Two small models will learn to pronounce English words. On two cores this takes about four minutes."
@@ -21,7 +21,10 @@ test: install
 
 # The slow tests often wait for other programs, so more workers than cores pay.
 test-all: install
-	$(PYTEST) --numprocesses 4
+	$(PYTEST) --numprocesses 4 -m 'not learning'
+
+test-learning: install
+	$(BIN)/pytest --numprocesses 2 -m learning
 
 lint: install
 	$(BIN)/ruff check .

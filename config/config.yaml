@@ -1,4 +1,4 @@
-# Your settings. They win over the built-in systems, tasks, tables and presets; docs/config.md has every key.
+# Your settings. They win over the built-in systems, tasks, tables and presets; docs/reference.md has every key.
 # `fmseq check --explain TASK SYSTEM` shows each value in force, and where it came from.
 
 results: results

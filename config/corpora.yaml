@@ -2,6 +2,7 @@
 # Sources are tried in order. `git:` checksums are what `git hash-object` prints for the uncompressed file.
 # The `rows` of DiffuSeq's corpora are those of Table 4 of SeqDiffuSeq (Yuan et al.). `wc -l` gives one less for a
 # file whose last line has no line feed.
+# The valid and test rows of qqp, quasar-t and iwslt14-de-en were counted in the official files.
 # `lengths` were measured with each task's tokenizer: on the training split, but for quasar-t and iwslt14-de-en on the
 # held-out splits, for wiki-auto on GEM's validation file, and for conversation on only 29 rows.
 

@@ -36,7 +36,7 @@ def test_the_reference_is_what_the_code_says():
 
 
 def test_every_example_of_the_reference_is_a_valid_config():
-    examples = code_in("config.md", "yaml")
+    examples = [*code_in("config.md", "yaml"), *code_in("tables.md", "yaml")]
     assert len([plan_of(yaml.safe_load(text)) for text in examples]) > 1
 
 
@@ -74,7 +74,7 @@ def test_every_command_is_documented(capsys):
 
 def test_every_rule_is_documented():
     text = "".join(path.read_text() for path in (ROOT / "rules").glob("*.smk"))
-    assert set(re.findall(r"^ *rule (\w+):", text, re.MULTILINE)) - words_in_code("workflow.md") == set()
+    assert set(re.findall(r"^ *rule (\w+):", text, re.MULTILINE)) - words_in_code("architecture.md") == set()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 Each source token has several frames. Any frame is blank or writes a token. The first may instead keep its own token,
 as it is or with its capital or leading space changed. A token that no frame keeps is dropped.
+A second pass over its own output did worse on validation.
 """
 
 import logging

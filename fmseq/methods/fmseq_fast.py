@@ -1,6 +1,9 @@
 """`fmseq-fast`: one pass from masked frames to a CTC alignment, searched with a language model.
 
 With `unmasking` it is a discrete flow, whose further steps reveal the frames. See docs/methods.md for why.
+
+At equal cost, none of these did better on validation: a predicted length, a directed acyclic output layer, refining
+the model's own draft, rotary positions, or a wider network.
 """
 
 from collections.abc import Iterable

@@ -1,6 +1,9 @@
 """CTC's prefix beam search (Hannun et al. 2014), which sums each text's probability over its alignments.
 
 This loop runs for every sentence, beside a network pass of half a millisecond. So it uses plain tuples and floats.
+
+No compiled decoder serves. flashlight-text and KenLM have no wheels for Python 3.14, and fast-ctc-decode takes no
+language model. kaldi-decoder has wheels, but finds the best path through a prebuilt graph, and is untried.
 """
 
 import math

@@ -10,17 +10,17 @@ from helpers import read_rows, reversal_config, trained
 @pytest.mark.parametrize(
     ("system", "steps", "model"),
     [
-        ("nat", 500, {}),
+        pytest.param("nat", 500, {}, marks=pytest.mark.learning),
         ("cmlm", 300, {}),
-        ("refinement", 500, {"train_passes": 2}),
-        ("lanmt", 250, {"posterior_layers": 1}),
-        ("latent-transformer", 700, {}),
-        ("latent-transformer", 900, {"bottleneck": "hashing"}),
-        ("flowseq-ma", 300, {}),
-        ("gaussian", 300, {}),
+        pytest.param("refinement", 500, {"train_passes": 2}, marks=pytest.mark.learning),
+        pytest.param("lanmt", 250, {"posterior_layers": 1}, marks=pytest.mark.learning),
+        pytest.param("latent-transformer", 700, {}, marks=pytest.mark.learning),
+        pytest.param("latent-transformer", 900, {"bottleneck": "hashing"}, marks=pytest.mark.learning),
+        pytest.param("flowseq-ma", 300, {}, marks=pytest.mark.learning),
+        pytest.param("gaussian", 300, {}, marks=pytest.mark.learning),
         ("ctc", 250, {"split": 2}),
-        ("nat-reg", 300, {}),
-        ("mdlm", 400, {}),
+        pytest.param("nat-reg", 300, {}, marks=pytest.mark.learning),
+        pytest.param("mdlm", 400, {}, marks=pytest.mark.learning),
     ],
 )
 def test_learns_to_reverse_digits(tmp_path, system, steps, model):

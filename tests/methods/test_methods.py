@@ -44,11 +44,11 @@ def test_a_rows_output_does_not_depend_on_its_batch(name):
     ("name", "train", "decode"),
     [
         ("fmseq-fast", {"steps": 400}, {}),
-        ("diffuseq", {"steps": 1500}, {}),
-        ("flowseq-hu", {"steps": 1500}, {"steps": 1}),
+        pytest.param("diffuseq", {"steps": 1500}, {}, marks=pytest.mark.learning),
+        pytest.param("flowseq-hu", {"steps": 1500}, {"steps": 1}, marks=pytest.mark.learning),
         ("transformer", {"steps": 600}, {}),
-        ("gpt2", {"steps": 900}, {}),
-        ("levenshtein", {"steps": 900}, {}),
+        pytest.param("gpt2", {"steps": 900}, {}, marks=pytest.mark.learning),
+        pytest.param("levenshtein", {"steps": 900}, {}, marks=pytest.mark.learning),
     ],
 )
 def test_learns_to_reverse_digits(tmp_path, name, train, decode):

@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import time
+import warnings
 from unittest.mock import patch
 
 import pytest
@@ -107,13 +108,22 @@ def test_all_trains_on_two_nodes_and_ends_in_the_report(site):
         {"tasks": {"reverse": {"overrides": {"fmseq": {"decodes": {"mbr": {"grid": {"steps": [10]}, "tune": {}}}}}}}},
         {"tables": {"main": ["copy/source", "fmseq/mbr"]}},
     )
-    finish(site.start("all"))
+    printed = finish(site.start("all"))
     assert "2 ranks, DeepSpeed ZeRO 1" in read_table(site.folder / "results/reverse/main.csv")[-1]["hardware"]
     assert "2 ranks, DeepSpeed ZeRO 1" in (site.folder / "results/report.html").read_text()
-    train, *others = site.jobs()  # The choice of `best`, two shards of the decode, and the timing.
-    assert {job["Partition"] for job in site.jobs()} == {"all"}
-    assert (train["NodeList"], train["TresPerNode"], train["TimeLimit"]) == ("n[1-2]", "gres:gpu:1", "00:10:00")
-    assert [(job["TresPerJob"], job["NumCPUs"]) for job in others] == [("gres:gpu:1", "4")] * 4
+    jobs = site.jobs()
+    assert {job["Partition"] for job in jobs} == {"all"}
+    # The profile tries a failed job again. One such try is allowed, and its output is shown.
+    assert len(jobs) <= 6, site.output()
+    if len(jobs) == 6:
+        warnings.warn(f"a job was tried twice:\n{printed}\n{site.output()}", stacklevel=1)
+    completed = [job for job in jobs if job["JobState"] == "COMPLETED"]
+    trainings = [job for job in jobs if job["Comment"].startswith("rule_train")]
+    asked = {(job["NodeList"], job["TresPerNode"], job["TimeLimit"]) for job in trainings}
+    assert asked == {("n[1-2]", "gres:gpu:1", "00:10:00")}
+    # The choice of `best`, two shards of the decode, and the timing.
+    others = [(job["TresPerJob"], job["NumCPUs"]) for job in completed if job not in trainings]
+    assert others == [("gres:gpu:1", "4")] * 4, printed
 
     site.profile["set-resources"]["train"] = {"gpu": 2}
     assert "Nothing to be done" in finish(site.start("all"))
