@@ -59,6 +59,7 @@ corpora:
     sources:
       - archive: https://huggingface.co/datasets/bbaaaa/iwslt14-de-en-preprocess/resolve/main/data/de-en.zip
         parallel: ["de-en/{split}.de", "de-en/{split}.en"]
+    # If downloads/data/iwslt14-de-en/ holds another edition, delete that folder.
     # Lower-cased Moses tokens. bbaaaa/iwslt14-de-en is detokenised, yet has the same file names and numbers of rows.
     contains: "it &apos;s "
     rows: {train: 160239, valid: 7283, test: 6750}

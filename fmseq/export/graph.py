@@ -1,7 +1,7 @@
 """Writing ONNX graphs: node by node, or by tracing a module.
 
 Our own networks are written node by node. At their size a pass costs about as much in the number of operators as in
-arithmetic, and so each attention is one fused operator, and no shape is computed. That takes 0.03 seconds, where
+arithmetic, and so each attention is one fused operator, and no shape is computed. Writing one takes 0.03 seconds, where
 `torch.onnx.export` takes 7 to 21. Its graphs also have two to four times as many operators, and took 1.03 to 1.61 times
 as long to run (random weights of width 128, one thread of a 2.6 GHz Xeon, ONNX Runtime 1.32, opset 21). With opset 23's
 attention, T5's encoder was no faster, and the graphs of `fmseq-fast`, `ctc` and `transformer` did not convert or run.

@@ -31,6 +31,7 @@ def bertscore(outputs: Sequence[Output], model: str, folder: Path = Path()) -> S
             scorer = BERTScorer(model_type=model)
             # It asks GPT-2 and RoBERTa for a leading space in a way that transformers 5 ignores. DeBERTa gets one
             # too under transformers 4.22.2, which DiffuSeq pins: until 4.24 its tokenizer was a GPT2Tokenizer.
+            # FMSeq's authors name no version.
             if isinstance(scorer._tokenizer, GPT2Tokenizer | RobertaTokenizer | DebertaTokenizer):
                 scorer._tokenizer = AutoTokenizer.from_pretrained(model, add_prefix_space=True)
     except OSError as error:

@@ -85,6 +85,14 @@ def test_the_documented_study_ends_in_a_table_and_a_figure_of_the_swept_value(co
     assert [list(line.get_xdata()) for line in axes.lines] == [[1, 2, 4]] * 2
 
 
+def test_the_documented_comparison_of_solvers_gives_both_nine_passes(config):
+    solvers = yaml.safe_load(code_in("extending.md", "yaml", after="## Solvers")[0])
+    brief = {"data": config["tasks"]["reverse"]["data"] | {"corpus": None}, "train": {"steps": 2, "batch_size": 4}}
+    plan = plan_of(solvers, {"tasks": {"g2p": brief}, "runtime": {"validations": 0}})
+    rows = read_table(runner.build(Tabulate(plan, "g2p", "solvers")).outputs[0])
+    assert [(row["setting"], row["passes"]) for row in rows] == [("euler", "9"), ("heun", "9")]
+
+
 def test_editing_a_solver_decodes_again_and_trains_only_its_students(config, workdir):
     config = changed(
         config | {"runtime": {"validations": 1}},

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 TRIES = 4
 FIRST_PAUSE_SECONDS = 2.0
 TIMEOUT_SECONDS = 60
-# Tatoeba's server answers 406 to the default agents of Python's libraries.
+# Tatoeba's server is reported to answer 406 to the default agents of Python's libraries. Ours is untried.
 USER_AGENT = "fmseq (corpus download)"
 
 # Our own downloads and gdown use requests. huggingface_hub and datasets use the httpx that the former exports.
