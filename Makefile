@@ -12,7 +12,7 @@ demo: install
 	@$(BIN)/fmseq show g2p --brief
 
 laptop: install
-	@echo "This takes up to two hours on two cores. Ctrl-C is safe; run it again to carry on."
+	@echo "This takes about two hours on two cores. Ctrl-C is safe; run it again to carry on."
 	$(BIN)/snakemake laptop --configfile config/laptop.yaml --quiet rules host
 	@for task in g2p tatoeba; do $(BIN)/fmseq show $$task --configfile config/laptop.yaml || exit; done
 

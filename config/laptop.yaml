@@ -1,4 +1,4 @@
-# What `make laptop` runs: the target `laptop` with three seeds, cut down to two hours on two cores.
+# What `make laptop` runs: the target `laptop` with three seeds, cut down to about two hours on two cores.
 #   snakemake laptop --configfile config/laptop.yaml
 
 targets:

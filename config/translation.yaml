@@ -1,4 +1,4 @@
-# The translation tables of docs/results.md, with three seeds.
+# Both translation tasks with three seeds. docs/results.md has its table of multi30k.
 #   snakemake results/{tatoeba,multi30k}/main.csv results/tatoeba/variant.csv \
 #     --set-threads train=1 --configfile config/translation.yaml
 
