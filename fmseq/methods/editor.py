@@ -113,8 +113,8 @@ class Editor(Tokenwise):
         if vocabulary.written == self.vocabulary.written:
             return self
         larger = type(self)(self.settings, vocabulary)
-        rows = torch.cat([torch.arange(WRITTEN), larger._label_of(self.written.cpu())])
-        weights = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
+        rows = torch.cat([torch.arange(WRITTEN), larger._label_of(self.written)])
+        weights = self.state_dict()
         labels = larger.labels.detach().index_copy(0, rows, weights["labels"])
         bias = torch.full_like(larger.bias, float(weights["bias"].min())).index_copy(0, rows, weights["bias"])
         larger.load_state_dict(weights | {"labels": labels, "bias": bias})

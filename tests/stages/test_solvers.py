@@ -66,14 +66,18 @@ def config(workdir, parent):
     return reversal_config(workdir, rows=40, train={"steps": 2}) | {"runtime": {"validations": 0}}
 
 
+def brief_plan(documented, config):
+    """A config of the docs, in which only the amount of data and of training is changed."""
+    brief = {"data": config["tasks"]["reverse"]["data"] | {"corpus": None}, "train": {"steps": 2, "batch_size": 4}}
+    return plan_of(yaml.safe_load(documented), {"tasks": {"g2p": brief}, "runtime": {"validations": 0}})
+
+
 def test_the_documented_study_ends_in_a_table_and_a_figure_of_the_swept_value(config, cli):
     command = code_in("extending.md", "sh")[0]
     assert sum(len(text.splitlines()) for text in [*EXAMPLE, command]) < 40
     assert set(re.findall(r"^(?:from|import) (\S+)", "".join(EXAMPLE), re.MULTILINE)) == {"fmseq"}
     _, table, figure, _, study = shlex.split(command)
-    # Only the amount of data and of training is changed.
-    brief = {"data": config["tasks"]["reverse"]["data"] | {"corpus": None}, "train": {"steps": 2, "batch_size": 4}}
-    plan = plan_of(yaml.safe_load(Path(study).read_text()), {"tasks": {"g2p": brief}, "runtime": {"validations": 0}})
+    plan = brief_plan(Path(study).read_text(), config)
     check_system(plan, "g2p", "shifted")
     for kind, path in [(Tabulate, table), (Plot, figure)]:
         assert runner.build(kind(plan, "g2p", "shift")).outputs[0] == Path(path)
@@ -86,9 +90,7 @@ def test_the_documented_study_ends_in_a_table_and_a_figure_of_the_swept_value(co
 
 
 def test_the_documented_comparison_of_solvers_gives_both_nine_passes(config):
-    solvers = yaml.safe_load(code_in("extending.md", "yaml", after="## Solvers")[0])
-    brief = {"data": config["tasks"]["reverse"]["data"] | {"corpus": None}, "train": {"steps": 2, "batch_size": 4}}
-    plan = plan_of(solvers, {"tasks": {"g2p": brief}, "runtime": {"validations": 0}})
+    plan = brief_plan(code_in("extending.md", "yaml", after="## Solvers")[0], config)
     rows = read_table(runner.build(Tabulate(plan, "g2p", "solvers")).outputs[0])
     assert [(row["setting"], row["passes"]) for row in rows] == [("euler", "9"), ("heun", "9")]
 
